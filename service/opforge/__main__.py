@@ -1,0 +1,3 @@
+from opforge.cli.app import main
+
+main()

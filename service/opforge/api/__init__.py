@@ -1,0 +1,1 @@
+"""The HTTP front end: routes, the package index and the pages."""

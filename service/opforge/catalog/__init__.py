@@ -1,0 +1,1 @@
+"""Recipes, targets and toolchains, and the choices made among them."""

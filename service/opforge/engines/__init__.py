@@ -1,0 +1,1 @@
+"""Where a step runs: in a container, or on the host."""
