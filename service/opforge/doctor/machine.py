@@ -1,0 +1,77 @@
+"""The machine's side of a diagnosis. Programs start in `/`, so that none can pick up a file of the repository."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from opforge.errors import InvalidInput
+from opforge.machine import Card, Environment, find_cards, probe_python
+
+_FIND_DETOPS = "import importlib.util as u; print(bool(getattr(u.find_spec('detops'), 'origin', None)))"
+_TRY_CUDA = "import torch; assert (torch.ones(2, device='cuda') * 3).sum().item() == 6, 'the result was wrong'"
+
+
+@dataclass(frozen=True)
+class CudaTrial:
+    worked: bool
+    message: str
+
+
+@dataclass(frozen=True)
+class Machine:
+    python: str
+    environment: Environment
+    detops_installed: bool
+    cards: list[Card]
+    nvcc: str | None
+    cuda_trial: CudaTrial | None
+
+    @property
+    def install_commands(self) -> list[str]:
+        architectures = {card.architecture for card in self.cards} or {"cpu"}
+        all_in_one = "rocm" if any(card.vendor == "amd" for card in self.cards) else "cuda"
+        target = architectures.pop() if len(architectures) == 1 else all_in_one
+        return [f"opforge build --target {target}", "pip install dist/detops-*.whl"]
+
+
+def choose_python(named: Path | None) -> Path:
+    """The named interpreter, else the one that the user's shell would start."""
+    found = shutil.which(named) if named else shutil.which("python") or shutil.which("python3") or sys.executable
+    if not found:
+        raise InvalidInput(f"--python {str(named)!r} is not a program. Name an interpreter, such as .venv/bin/python.")
+    return Path(found).absolute()
+
+
+def has_detops(python: Path) -> bool:
+    return _run(python, "-E", "-c", _FIND_DETOPS).stdout.split()[-1:] == ["True"]
+
+
+def examine(python: Path, *, try_cuda: bool) -> Machine:
+    trial = _try_cuda(python) if try_cuda else None
+    return Machine(str(python), probe_python(python), has_detops(python), find_cards(), _nvcc_release(), trial)
+
+
+def _try_cuda(python: Path) -> CudaTrial:
+    done = _run(python, "-E", "-c", _TRY_CUDA)
+    if done.returncode:
+        errors = re.findall(r"^\w[\w.]*(?:Error|Exception)\b.*", done.stderr, re.MULTILINE)
+        return CudaTrial(False, (errors or done.stderr.splitlines() or [f"exit code {done.returncode}"])[-1])
+    return CudaTrial(True, "A tiny CUDA tensor works. That proves nothing about the operators.")
+
+
+def _nvcc_release() -> str | None:
+    folders = [f"{os.environ.get('CUDA_HOME', '/usr/local/cuda')}/bin", *os.get_exec_path()]
+    nvcc = shutil.which("nvcc", path=os.pathsep.join(filter(os.path.isabs, folders)))
+    release = re.search(r"release (\d+\.\d+)", _run(nvcc, "--version").stdout) if nvcc else None
+    return release[1] if release else None
+
+
+def _run(*command: str | Path) -> subprocess.CompletedProcess[str]:
+    try:
+        return subprocess.run(command, capture_output=True, errors="replace", timeout=120, cwd="/")
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return subprocess.CompletedProcess(command, 1, "", str(error))

@@ -1,0 +1,62 @@
+"""Dead APIs in C, C++ and CUDA sources."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from opforge.doctor import rules
+from opforge.doctor.files import Source
+from opforge.doctor.report import Finding
+
+_COMMENT_OR_STRING = re.compile(r"""//[^\r\n]*|/\*.*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'""", re.DOTALL)
+_DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(if|ifdef|ifndef|elif|else|endif)\b(.*)", re.MULTILINE)
+_VERSION_TEST = re.compile(r"TORCH\w*VERSION|VERSION_(?:GE|LE|GT|LT)|__has_include|^\s*0\s*$")
+_DEFINITION = re.compile(r"#\s*define\s+(\w+)|\b(?:inline|static)\b[^;(){}=]*?\b(TH\w+)\s*\(")
+
+# torch still ships these two headers.
+_TH_INCLUDE = re.compile(r"""include\s*[<"]((?!THC/THC(?:Atomics|DeviceUtils)\.cuh)TH(?:C|NN|CUNN)?[/.][\w./]+)""")
+_TH_NAME = re.compile(
+    r"TH(?<!\wTH)(?:(?:C|Cuda)?(?:Float|Double|Half|Long|Int|Short|Char|Byte)?(?:Tensor|Storage)\w*|Cuda[A-Z]\w+"
+    r"|CState\w*|CCeilDiv|ArgCheck|Assert|Error)\b"
+)
+_AT_CHECK = re.compile(r"AT_CHECK(?<!\wAT_CHECK)\b")
+_DISPATCH = re.compile(r"AT_DISPATCH_\w+\s*\([^\"{};]*?([\w.\[\]]+(?:\.|->)type\s*\(\s*\))\s*,")
+
+
+def live_code(source: Source) -> Source:
+    """Blanks comments, and branches that are chosen by torch's version. Offsets do not move."""
+    text = _COMMENT_OR_STRING.sub(lambda match: match[0] if match[0][0] != "/" else _blank(match[0]), source.text)
+    for start, end in _guarded_spans(text):
+        text = text[:start] + _blank(text[start:end]) + text[end:]
+    return replace(source, text=text)
+
+
+def _blank(text: str) -> str:
+    return re.sub(r"[^\r\n]+", lambda line: " " * len(line[0]), text)
+
+
+def _guarded_spans(text: str) -> Iterator[tuple[int, int]]:
+    conditions: list[re.Match[str] | None] = []
+    for directive in _DIRECTIVE.finditer(text):
+        if directive[1].startswith("if"):
+            conditions.append(directive if _VERSION_TEST.search(directive[2]) else None)
+        elif conditions and (condition := conditions[-1]) and condition[2].strip() == "0":
+            conditions[-1] = None  # the other branch of `#if 0` is live
+            yield condition.start(), directive.start()
+        if directive[1] == "endif" and conditions and (condition := conditions.pop()):
+            yield condition.start(), directive.start()
+
+
+def check_native(sources: Iterable[Source]) -> Iterator[Finding]:
+    """Takes the live code of a whole repository, as a port may define a dead name in a header of its own."""
+    suspects = [source for source in sources if "TH" in source.text or "AT_" in source.text]
+    defined = {macro or function for source in suspects for macro, function in _DEFINITION.findall(source.text)}
+    for source in suspects:
+        for match in _TH_INCLUDE.finditer(source.text):
+            yield source.finding(rules.TH, source.line_at(match.start()), f"#include <{match[1]}>")
+        for match in _DISPATCH.finditer(source.text):
+            yield source.finding(rules.DISPATCH, source.line_at(match.start(1)), match[1])
+        for rule, pattern in ((rules.TH, _TH_NAME), (rules.AT_CHECK, _AT_CHECK)):
+            if uses := [match for match in pattern.finditer(source.text) if match[0] not in defined]:
+                more = f", and {len(uses) - 1} more in this file" if len(uses) > 1 else ""
+                yield source.finding(rule, source.line_at(uses[0].start()), uses[0][0] + more)

@@ -1,0 +1,129 @@
+"""A diagnosis as text for people, and as JSON for tools."""
+
+import json
+import os
+import shlex
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+
+from rich.text import Text
+
+from opforge.doctor.machine import Machine
+from opforge.doctor.report import Finding, Operator, Remedy, Report
+from opforge.doctor.rules import RULES, Severity
+
+_HEADINGS = {Severity.BLOCKER: "Blockers", Severity.REVIEW: "To review", Severity.NOTE: "Notes"}
+_COLOURS = {Severity.BLOCKER: "red", Severity.REVIEW: "yellow", Severity.NOTE: "blue"}
+_MARKS = {Remedy.PATCH: "  [patch]", Remedy.DETOPS: "  [detops]", Remedy.PERSON: ""}
+
+
+def as_json(report: Report, machine: Machine, *, with_patch: bool) -> str:
+    document = {"status": "blocked" if report.blocked else "clean", **asdict(report)}
+    for finding in document["findings"]:
+        finding["advice"] = RULES[finding["rule"]].advice
+    document["patch"] = report.patch.decode(errors="surrogateescape") if with_patch else None
+    document["install"] = machine.install_commands if report.operators else []
+    return json.dumps(document | {"machine": asdict(machine)}, indent=2)
+
+
+def as_text(report: Report, machine: Machine) -> Iterator[Text]:
+    sections = {
+        "Operators that detops replaces": [line for operator in report.operators for line in _replaced(operator)],
+        "Native code that detops does not cover": [line for other in report.uncovered for line in _uncovered(other)],
+        **{heading: list(_findings(report.findings, severity)) for severity, heading in _HEADINGS.items()},
+        "Checked-in binaries (not verified: they were read, never run)": list(_binaries(report)),
+        "Not read in full": [_line(f"  {skipped.path}: {skipped.reason}") for skipped in report.skipped],
+        "This machine": list(_machine(machine)),
+        "Next": [_line(f"  {step}") for step in _next_steps(report, machine)],
+    }
+    for heading, lines in sections.items():
+        if lines:
+            yield from (_line(heading, "bold"), *lines, Text())
+    yield summary(report)
+
+
+def summary(report: Report) -> Text:
+    files = _count(report.files, "file")
+    if not (report.findings or report.operators or report.uncovered or report.binaries):
+        return _line(f"Clean: nothing to report in {files}.", "bold green")
+    blockers = Counter(finding.remedy for finding in report.findings if finding.severity is Severity.BLOCKER)
+    review = f"{sum(finding.severity is Severity.REVIEW for finding in report.findings)} to review"
+    if not blockers:
+        return _line(f"Clean: no blockers in {files}; {review}.", "bold green")
+    shares = f"the patch fixes {blockers[Remedy.PATCH]}, detops replaces {blockers[Remedy.DETOPS]}"
+    total = _count(blockers.total(), "blocker")
+    return _line(
+        f"Blocked: {total} in {files} ({shares}, {blockers[Remedy.PERSON]} left for you); {review}.", "bold red"
+    )
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _line(text: str, style: str = "") -> Text:
+    """File names and code are other people's text: nothing in them may steer the terminal."""
+    return Text("".join(char if char.isprintable() else ascii(char)[1:-1] for char in text), style)
+
+
+def _replaced(operator: Operator) -> Iterator[Text]:
+    family = f", from {operator.family}" if operator.family else ""
+    yield _line(f"  {operator.name} ({operator.arithmetic}){family}: {operator.path}:{operator.line}", "cyan")
+    how = "takes the same calls" if operator.drop_in else "computes the same; change the calls by hand"
+    yield _line(f"    {operator.replacement} {how}.")
+    yield _line(f"    {operator.conventions}")
+    if operator.unbuilt:
+        yield _line(f"    Left aside, as no build names them: {', '.join(map(os.path.basename, operator.unbuilt))}")
+
+
+def _uncovered(operator: Operator) -> Iterator[Text]:
+    yield _line(f"  {operator.path}:{operator.line}  {operator.name}")
+    if operator.conventions:
+        yield _line(f"    {operator.conventions}", "yellow")
+
+
+def _findings(findings: Sequence[Finding], severity: Severity) -> Iterator[Text]:
+    for rule in RULES.values():
+        if group := [finding for finding in findings if (finding.rule, finding.severity) == (rule.name, severity)]:
+            retired = severity is Severity.NOTE and all(finding.remedy is Remedy.DETOPS for finding in group)
+            advice = "No change is needed: detops takes the place of this code." if retired else rule.advice
+            yield _line(f"  {rule.name}: ", _COLOURS[severity]) + _line(advice)
+            for finding in group:
+                cell = f" (cell {finding.cell})" if finding.cell else ""
+                place = _line(f"    {finding.path}:{finding.line}{cell}  ", "cyan")
+                yield Text.assemble(place, _line(finding.detail), (_MARKS[finding.remedy], "green"))
+
+
+def _binaries(report: Report) -> Iterator[Text]:
+    for binary in report.binaries:
+        code = ", ".join([*binary.native, *(f"PTX for {name}" for name in binary.ptx)])
+        yield _line(f"  {binary.path}: {code or 'no GPU code'}")
+
+
+def _machine(machine: Machine) -> Iterator[Text]:
+    found = machine.environment
+    backend = f"CUDA {found.cuda}" if found.cuda else f"ROCm {found.hip}" if found.hip else "CPU only"
+    rows = {
+        "Python": f"{found.python_version}, {machine.python}",
+        "torch": " ".join([f"{found.torch}, {backend}", *found.torch_architectures])
+        if found.torch
+        else "not installed",
+        "detops": "installed" if machine.detops_installed else "not installed",
+        "driver": ", ".join(sorted({card.driver for card in machine.cards})) or "none found",
+        "cards": ", ".join(f"{card.name} ({card.architecture})" for card in machine.cards) or "none found",
+        "nvcc": machine.nvcc or "none found; opforge brings its own",
+    }
+    if trial := machine.cuda_trial:
+        rows["trial"] = trial.message if trial.worked else f"A tiny CUDA tensor failed: {trial.message}"
+    yield from (_line(f"  {name:<8}{value}") for name, value in rows.items())
+
+
+def _next_steps(report: Report, machine: Machine) -> Iterator[str]:
+    if report.operators and not machine.detops_installed:
+        yield f"Install detops:   {' && '.join(machine.install_commands)}"
+        yield "From a server:    opforge install --server URL"
+    if report.patch:
+        yield f"Apply the patch:  cd {shlex.quote(report.root)} && opforge doctor . --diff | git apply"
+    if report.uncovered:
+        yield "Build the rest:   port it, then draft a recipe with opforge init"

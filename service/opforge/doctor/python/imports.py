@@ -1,0 +1,119 @@
+"""Finds the imports of legacy operators, and points them at detops."""
+
+import ast
+import posixpath
+import re
+from collections.abc import Sequence
+
+from opforge.doctor import rules
+from opforge.doctor.families import FAMILIES, TOOLKIT_PACKAGE
+from opforge.doctor.operators import Copy
+from opforge.doctor.python import rewrites
+from opforge.doctor.python.module import Module, imported_names
+from opforge.doctor.report import Remedy
+
+_TOOLKIT_FOLDERS = {family.module.split(".")[1] for family in FAMILIES if family.module.startswith(TOOLKIT_PACKAGE)}
+# Packages that people install, or take as a submodule, and do not copy.
+_ELSEWHERE = {
+    "maskrcnn_benchmark.layers.nms": "detops.compat.maskrcnn_benchmark",
+    "maskrcnn_benchmark.layers.ROIAlign": "detops.compat.maskrcnn_benchmark",
+    "roi_align.CropAndResize": "detops.compat.roi_align_pytorch",
+    "roi_align.crop_and_resize.CropAndResizeFunction": "detops.compat.roi_align_pytorch",
+}
+
+Import = ast.Import | ast.ImportFrom
+
+
+class Imports:
+    def __init__(self, copies: Sequence[Copy], paths: Sequence[str]) -> None:
+        self._copies = copies
+        self._paths = set(paths)
+        self._folders = {part for path in paths for part in path.split("/")[:-1]}
+        stems = {posixpath.basename(_module_path(copy)) for copy in copies}
+        self._words = {TOOLKIT_PACKAGE, *stems, *(name.partition(".")[0] for name in _ELSEWHERE)}
+        words = "|".join(map(re.escape, self._words))
+        self._statement = re.compile(rf"(?:from|import) +[\w., \t]*?(?:[(\\][\w,\s]*?)?\b(?:{words})\b")
+
+    def check(self, module: Module) -> None:
+        text = module.source.text
+        if not any(word in text for word in self._words) or not self._statement.search(text):
+            return
+        for node in module.nodes:
+            if isinstance(node, Import):
+                self._check(module, node)
+
+    def _check(self, module: Module, node: Import) -> None:
+        loaded = [name for _, _, name in imported_names(node)]
+        copies = [copy for copy in self._copies if any(self._loads(module, name, copy) for name in loaded)]
+        toolkit_folder = next((name.split(".")[1] for name in loaded if name.startswith(f"{TOOLKIT_PACKAGE}.")), "")
+        if toolkit_folder and self._is_served(toolkit_folder):
+            module.findings.append(
+                module.source.finding(rules.REPLACED_IMPORT, node.lineno, module.code(node), Remedy.DETOPS)
+            )
+        elif len({copy.family and copy.family.module for copy in copies}) == 1 and copies[0].family:
+            self._replace(module, node, copies[0])
+        elif toolkit_folder in _TOOLKIT_FOLDERS and toolkit_folder not in self._folders:
+            module.report(rules.ABSENT_OPERATOR, node, f"{module.code(node)}: detops has the toolkit's own rule here")
+        elif toolkit_folder and (self._has_served_folder() or toolkit_folder in _TOOLKIT_FOLDERS):
+            module.report(rules.HIDDEN, node)
+        elif copies:
+            known = len(copies) == 1 and copies[0].kernel
+            module.report(rules.REPLACED_IMPORT if known else rules.UNKNOWN_RULE, node)
+        elif name := next((n for n in loaded if n in _ELSEWHERE and n.partition(".")[0] not in self._folders), ""):
+            module.report(rules.ABSENT_OPERATOR, node, f"{name}: if it is the original, use {_ELSEWHERE[name]}")
+
+    def _is_served(self, folder: str) -> bool:
+        """Whether the wheel's module of the same name computes what the repository's does."""
+        copies = [copy for copy in self._copies if f"/{TOOLKIT_PACKAGE}/{folder}/" in f"/{copy.wrapper.path}"]
+        return bool(copies) and all(map(is_served, copies))
+
+    def _has_served_folder(self) -> bool:
+        return any(map(is_served, self._copies))
+
+    def _loads(self, module: Module, name: str, copy: Copy) -> bool:
+        """Whether `name` is the wrapper, or a name in it. Old projects edit sys.path, so any folder may be a root."""
+        here, target = posixpath.dirname(module.source.path), _module_path(copy)
+        level = len(name) - len(name.lstrip("."))
+        parts = name[level:].split(".")
+        for path in ("/".join(parts), "/".join(parts[:-1])):
+            if level:
+                if posixpath.normpath(posixpath.join(here, *[".."] * (level - 1), path)) == target:
+                    return True
+            elif path and f"/{target}".endswith(f"/{path}"):
+                root = target.removesuffix(path)
+                is_root = f"{root}__init__.py" not in self._paths or f"{here}/".startswith(root) or "/" in path
+                if is_root and not self._has_nearer(here, root, path):
+                    return True
+        return False
+
+    def _has_nearer(self, here: str, root: str, path: str) -> bool:
+        """Whether another module of that name lies between the importing file and the top of the repository."""
+        folder = here
+        while (prefix := f"{folder}/".lstrip("/")) != root:
+            if f"{prefix}{path}.py" in self._paths:
+                return True
+            if not folder:
+                break
+            folder = posixpath.dirname(folder)
+        return False
+
+    def _replace(self, module: Module, node: Import, copy: Copy) -> None:
+        assert copy.family
+        if is_served(copy) and copy.owns(module.source.path):
+            return  # the wheel takes the place of the whole folder
+        names = {name: copy.family.names[call] for name, call in copy.wrapper.calls.items()}
+        stem = posixpath.basename(_module_path(copy))
+        fix = None
+        if isinstance(node, ast.ImportFrom) and (node.module or "").rpartition(".")[2] == stem:
+            from_wrapper = self._loads(module, "." * node.level + f"{node.module}.*", copy)
+            if from_wrapper and all(alias.name in names for alias in node.names):
+                fix = rewrites.importing_from(copy.family.module, names)
+        module.report(rules.REPLACED_IMPORT, node, f"{module.code(node)}: use {copy.family.module}", fix)
+
+
+def is_served(copy: Copy) -> bool:
+    return copy.family is not None and f"/{_module_path(copy)}".endswith("/" + copy.family.module.replace(".", "/"))
+
+
+def _module_path(copy: Copy) -> str:
+    return copy.wrapper.path.removesuffix(".py").removesuffix("/__init__")

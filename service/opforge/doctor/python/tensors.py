@@ -1,0 +1,110 @@
+"""Idioms that depend on what a tensor holds and where it lives."""
+
+import ast
+import re
+from collections.abc import Iterator
+
+from opforge.doctor import rules
+from opforge.doctor.python import rewrites
+from opforge.doctor.python.flow import Flow
+from opforge.doctor.python.module import Module, method
+from opforge.doctor.python.values import ROUNDING, Division, Dtype, Sort
+
+# These convert their arguments to arrays, which up to torch 0.4 copied a CUDA tensor to the host.
+_CONVERTING = frozenset(
+    """abs argwhere array asarray ascontiguousarray bincount ceil count_nonzero exp flatnonzero floor histogram
+    intersect1d isfinite isin isinf isnan log maximum median minimum percentile save savetxt setdiff1d sqrt union1d
+    unique where""".split()  # noqa: SIM905
+)
+_TAKING_INDICES = frozenset({"gather", "index_select", "scatter", "scatter_", "index_add_", "index_fill_", "take"})
+_TAKING_MASKS = frozenset({"masked_fill", "masked_fill_", "masked_select", "masked_scatter", "masked_scatter_"})
+
+_MAKES_INDICES = re.compile(r"\.(?:sort|topk|kthvalue|arg(?:max|min|sort)|nonzero|randperm|arange|max|min|long)\(")
+_MAKES_INTEGERS = re.compile(r"\.(?:int|sum)\(|LongTensor|IntTensor|torch\.(?:int|long)")
+_DIVIDES = re.compile(r"/(?<!//)(?!/)")
+_MAKES_BYTES = re.compile(r"ByteTensor|\.byte\(|torch\.uint8")
+_CALLS_NUMPY = re.compile(rf"\.(?<!torch\.)(?:{'|'.join(sorted(_CONVERTING))})\(")
+
+
+def _may_apply(text: str, legacy: bool) -> bool:
+    """A quick test that spares most files the parser."""
+    if "torch" not in text:
+        return False
+    if _MAKES_BYTES.search(text) or ("numpy" in text and "cuda" in text and _CALLS_NUMPY.search(text)):
+        return True
+    return any(
+        _MAKES_INDICES.search(function) or (legacy and _MAKES_INTEGERS.search(function))
+        for function in text.split("def ")
+        if _DIVIDES.search(function)
+    )
+
+
+def check_tensors(module: Module, legacy: bool) -> None:
+    if not _may_apply(module.source.text, legacy):
+        return
+    flow = Flow(module)
+    _check_divisions(module, flow)
+    for node in module.nodes:
+        if isinstance(node, ast.Call) and module.resolve(node.func).removeprefix("numpy.") in _CONVERTING:
+            _check_numpy_call(module, flow, node)
+        for mask, certain in _masks(flow, node):
+            if flow[mask].sort is Sort.TENSOR and flow[mask].dtype is Dtype.BYTE:
+                module.report(rules.BYTE_MASK, mask, fix=rewrites.calling("bool") if certain else None)
+
+
+def _check_divisions(module: Module, flow: Flow) -> None:
+    indexing = {division for node in module.nodes for index in _indices(node) for division in flow[index].quotients}
+    rounded = {division for node in module.nodes for part in _rounded(node) for division in flow[part].quotients}
+    for node in module.nodes:
+        if not isinstance(node, Division) or node not in flow[node].quotients:
+            continue
+        dividend, divisor = (node.left, node.right) if isinstance(node, ast.BinOp) else (node.target, node.value)
+        if node in indexing:
+            # A negative quotient was truncated, and // would floor it.
+            certain = flow[dividend].dtype is Dtype.INDEX and flow[divisor].dtype is not Dtype.INTEGER
+            module.report(rules.INDEX_DIVISION, node, fix=rewrites.floor_division if certain else None)
+        elif node not in rounded:
+            module.report(rules.INTEGER_DIVISION, node)
+
+
+def _indices(node: ast.AST) -> list[ast.expr]:
+    if isinstance(node, ast.Subscript):
+        return node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+    if isinstance(node, ast.Call) and (name := method(node)) in _TAKING_INDICES:
+        positional = node.args[-1:] if name in ("gather", "index_select", "take") else node.args[-2:-1]
+        return [keyword.value for keyword in node.keywords if keyword.arg == "index"] or positional
+    return []
+
+
+def _rounded(node: ast.AST) -> list[ast.expr]:
+    if not isinstance(node, ast.Call):
+        return []
+    if isinstance(node.func, ast.Attribute):
+        return [node.func.value, *node.args] if node.func.attr in ROUNDING else []
+    return node.args if isinstance(node.func, ast.Name) and node.func.id == "int" else []
+
+
+def _masks(flow: Flow, node: ast.AST) -> Iterator[tuple[ast.expr, bool]]:
+    """Each expression that serves as a mask, and whether that is certain: to NumPy, bytes are positions."""
+    if isinstance(node, ast.Subscript):
+        yield from ((index, flow[node.value].sort is Sort.TENSOR) for index in _indices(node))
+    elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+        is_function = isinstance(node.func.value, ast.Name) and node.func.value.id == "torch"
+        if node.func.attr in _TAKING_MASKS:
+            yield from ((mask, True) for mask in node.args[is_function : is_function + 1])
+        elif node.func.attr == "where" and is_function and len(node.args) == 3:
+            yield node.args[0], True
+
+
+def _check_numpy_call(module: Module, flow: Flow, call: ast.Call) -> None:
+    for argument in call.args:
+        if not flow[argument].cuda or flow[argument].sort is Sort.RANKING:
+            continue
+        if flow[argument].sort is not Sort.TENSOR:
+            guardable = isinstance(argument, ast.Name) and module.aliases.get("torch") == "torch"
+            fix = rewrites.host_if_tensor if guardable else None
+            module.report(rules.NUMPY_ON_CUDA, argument, module.code(call), fix)
+        elif module.resolve(call.func) == "numpy.argwhere":
+            module.report(rules.NUMPY_ON_CUDA, call, fix=rewrites.argwhere_of_tensor)
+        else:
+            module.report(rules.NUMPY_ON_CUDA, argument, module.code(call), rewrites.calling("cpu"))

@@ -1,0 +1,188 @@
+"""Everything that the doctor can say about a line of a repository."""
+
+from dataclasses import dataclass
+from enum import Enum, StrEnum, auto
+
+
+class Severity(StrEnum):
+    BLOCKER = "blocker"  # fails on a current Python, torch or NumPy
+    REVIEW = "review"  # runs, but may give other results or stop working
+    NOTE = "note"
+
+
+class Era(Enum):
+    """How a rule relates to the age of a repository."""
+
+    PROVES_LEGACY = auto()  # only code for an old torch does this
+    ONLY_IN_LEGACY = auto()  # sound in new code, so it is reported only once another finding proves the age
+    ANY = auto()
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    severity: Severity
+    era: Era
+    advice: str
+
+
+RULES: dict[str, Rule] = {}
+
+
+def _rule(name: str, severity: Severity, era: Era, advice: str) -> Rule:
+    RULES[name] = Rule(name, severity, era, advice)
+    return RULES[name]
+
+
+FFI = _rule(
+    "torch-ffi",
+    Severity.BLOCKER,
+    Era.PROVES_LEGACY,
+    "torch.utils.ffi was removed in torch 1.0. Replace the operator, or port it to a C++ extension.",
+)
+TH = _rule(
+    "th-api",
+    Severity.BLOCKER,
+    Era.PROVES_LEGACY,
+    "The TH and THC libraries are gone from torch. Replace the operator, or port it to ATen or the stable ABI.",
+)
+DISPATCH = _rule(
+    "dispatch-on-type",
+    Severity.BLOCKER,
+    Era.PROVES_LEGACY,
+    "Dispatch macros no longer compile with Tensor.type(). Pass scalar_type().",
+)
+AT_CHECK = _rule("at-check", Severity.BLOCKER, Era.PROVES_LEGACY, "AT_CHECK was removed. Use TORCH_CHECK.")
+AUTOGRAD = _rule(
+    "old-autograd-function",
+    Severity.BLOCKER,
+    Era.PROVES_LEGACY,
+    "An autograd Function can no longer be called as an instance. Make forward and backward static, and call .apply.",
+)
+REPLACED_IMPORT = _rule(
+    "replaced-operator",
+    Severity.BLOCKER,
+    Era.PROVES_LEGACY,
+    "These lines import a legacy operator that detops replaces.",
+)
+UNKNOWN_RULE = _rule(
+    "unknown-arithmetic",
+    Severity.BLOCKER,
+    Era.PROVES_LEGACY,
+    "The doctor cannot tell what this copy computes. A replacement with another rule would run, and silently spoil "
+    "a checkpoint: compare the kernel with the rules in the detops manual before you choose one.",
+)
+ABSENT_OPERATOR = _rule(
+    "absent-operator",
+    Severity.REVIEW,
+    Era.PROVES_LEGACY,
+    "The operator's source is not in this repository, so its arithmetic was not checked.",
+)
+SHADOWED = _rule(
+    "shadowed-replacement",
+    Severity.BLOCKER,
+    Era.ANY,
+    "Python imports this package in place of the cuda_functions that detops installs. Delete this __init__.py.",
+)
+HIDDEN = _rule(
+    "hidden-by-detops",
+    Severity.BLOCKER,
+    Era.PROVES_LEGACY,
+    "The detops wheel installs a package named cuda_functions, which Python would import in place of this folder. "
+    "These modules are not known to be the toolkit's: rename the folder before you install detops.",
+)
+REMOVED_TORCH = _rule("removed-from-torch", Severity.BLOCKER, Era.PROVES_LEGACY, "These names are gone from torch.")
+REMOVED_NAME = _rule(
+    "removed-name", Severity.BLOCKER, Era.ANY, "These names are gone from current releases of their packages."
+)
+UNUSED_IMPORT = _rule(
+    "unused-dead-import", Severity.REVIEW, Era.ANY, "The module is removed or about to be, and nothing here uses it."
+)
+ASYNC = _rule(
+    "async-argument",
+    Severity.BLOCKER,
+    Era.PROVES_LEGACY,
+    "async is a keyword since Python 3.7. torch calls the argument non_blocking.",
+)
+INDEX_DIVISION = _rule(
+    "index-division",
+    Severity.BLOCKER,
+    Era.PROVES_LEGACY,
+    "/ on integer tensors now gives floats, which cannot be used as indices. Use //.",
+)
+INTEGER_DIVISION = _rule(
+    "integer-division",
+    Severity.REVIEW,
+    Era.ONLY_IN_LEGACY,
+    "/ on integer tensors truncated up to torch 1.5 and now gives floats. To keep the old result, use "
+    "torch.div(a, b, rounding_mode='trunc').",
+)
+NUMPY_ON_CUDA = _rule(
+    "numpy-on-cuda",
+    Severity.BLOCKER,
+    Era.PROVES_LEGACY,
+    "NumPy functions no longer copy a CUDA tensor to the host by themselves.",
+)
+BYTE_MASK = _rule(
+    "byte-mask",
+    Severity.REVIEW,
+    Era.ANY,
+    "Masks must be bool. A uint8 mask warns as an index, and fails in masked_fill and masked_select.",
+)
+VOLATILE = _rule(
+    "volatile",
+    Severity.REVIEW,
+    Era.PROVES_LEGACY,
+    "volatile has no effect, so inference keeps the whole graph in memory. Use torch.no_grad().",
+)
+SCALAR_INDEX = _rule(
+    "scalar-index",
+    Severity.REVIEW,
+    Era.ONLY_IN_LEGACY,
+    ".data[0] fails on a loss, or any other tensor with no dimensions. For those, use .item().",
+)
+ALIGN_CORNERS = _rule(
+    "align-corners",
+    Severity.REVIEW,
+    Era.ONLY_IN_LEGACY,
+    "The default of align_corners changed in torch 1.3. Weights trained before that need align_corners=True.",
+)
+CHECKPOINT = _rule(
+    "checkpoint-load",
+    Severity.REVIEW,
+    Era.ONLY_IN_LEGACY,
+    "Since torch 2.6, torch.load refuses files that hold more than tensors and plain values, such as NumPy numbers. "
+    "If it does, and you trust the file, pass weights_only=False.",
+)
+RAGGED = _rule(
+    "ragged-batches",
+    Severity.REVIEW,
+    Era.ONLY_IN_LEGACY,
+    "This batchgenerators transform fails on NumPy 1.24 and newer when the images of a batch hold different numbers "
+    "of objects. From batchgenerators 0.20 on, it also writes class_target in place of roi_labels.",
+)
+PYTHON2 = _rule("python-2", Severity.REVIEW, Era.ANY, "Python 3 cannot run these files.")
+PIN = _rule(
+    "old-pin",
+    Severity.REVIEW,
+    Era.PROVES_LEGACY,
+    "Installing these pins would fail, or replace a current torch. Leave them out, or raise them.",
+)
+STALE_PIN = _rule(
+    "conflicting-pin",
+    Severity.REVIEW,
+    Era.ONLY_IN_LEGACY,
+    "These pins rule out torch 2.10 and newer, which detops needs, or every NumPy made for Python 3.10 and newer.",
+)
+DEAD_ARCHITECTURES = _rule(
+    "old-architectures",
+    Severity.REVIEW,
+    Era.ANY,
+    "These flags name only architectures older than sm_75, which CUDA 13 no longer compiles for.",
+)
+ARCHITECTURES = _rule(
+    "architecture-flag",
+    Severity.NOTE,
+    Era.ONLY_IN_LEGACY,
+    "The build is tied to the cards named here. opforge takes the architecture as --target.",
+)
