@@ -9,7 +9,7 @@ from opforge.binaries import device_code
 from opforge.doctor import native, operators, rules, scripts
 from opforge.doctor.families import TOOLKIT_PACKAGE
 from opforge.doctor.files import Kind, Source, Tree
-from opforge.doctor.kernels import read_kernels
+from opforge.doctor.kernels import Arithmetic, read_kernels
 from opforge.doctor.operators import Copy
 from opforge.doctor.python.checks import Outcome, check_files
 from opforge.doctor.python.imports import Imports, is_served
@@ -20,6 +20,7 @@ from opforge.doctor.rules import RULES, Era, Severity
 from opforge.errors import InvalidInput
 
 _BUILD_SCRIPT = re.compile(r"(?:^|/)(?:setup|build|make|compile|install)\w*\.py$")
+_LEGACY_ARITHMETIC = {Arithmetic.PLUS_ONE, Arithmetic.PLUS_ONE_BY_INDEX, Arithmetic.CENTERS, Arithmetic.CORNERS}
 _IMPORTS_DETOPS = re.compile(r"(?:from|import) (?:detops|cuda_functions)\b")
 _NATIVE_RULES = {rule.name for rule in (rules.FFI, rules.TH, rules.DISPATCH, rules.AT_CHECK, rules.AUTOGRAD)}
 _BUILD_RULES = _NATIVE_RULES | {rules.ARCHITECTURES.name, rules.DEAD_ARCHITECTURES.name}
@@ -38,24 +39,25 @@ def diagnose(root: Path, *, detops_installed: bool = False) -> Report:
 
     kernels = [kernel for source in code for kernel in read_kernels(source)]
     wrappers = filter(None, (read_wrapper(Module(source)) for source in python))
-    copies = [operators.pair(wrapper, kernels, builds, tree.paths[Kind.BINARY]) for wrapper in wrappers]
+    copies = [operators.pair(wrapper, kernels, code, builds, tree.paths[Kind.BINARY]) for wrapper in wrappers]
     findings = [*native.check_native(code), *_check_scripts(builds), *_check_shadowing(copies, tree)]
 
-    imports = Imports(copies, tree.paths[Kind.PYTHON])
+    imports = Imports(copies, python)
     outcomes = _check_python([*python, *tree.sources(Kind.NOTEBOOK)], imports, _is_legacy(findings))
     findings += [finding for outcome in outcomes for finding in outcome.findings]
 
     report = Report(str(root), sum(map(len, tree.paths.values())), patch=b"".join(o.patch for o in outcomes))
-    if _is_legacy(findings) or any(copy.family for copy in copies):
+    legacy = _is_legacy(findings) or any(kernel.arithmetic in _LEGACY_ARITHMETIC for kernel in kernels)
+    if legacy:
         found = [*operators.describe(copies, kernels), *operators.host_operators(code, kernels)]
         report.operators = [operator for operator in found if operator.replacement]
         report.uncovered = [operator for operator in found if not operator.replacement]
     else:
         findings = [finding for finding in findings if RULES[finding.rule].era is not Era.ONLY_IN_LEGACY]
-    uses_detops = any(_IMPORTS_DETOPS.search(source.text) for source in python)
+    uses_detops = bool(copies) and any(_IMPORTS_DETOPS.search(source.text) for source in python)
     findings = _weigh(findings, [copy for copy in copies if copy.family], uses_detops, detops_installed)
     report.findings = sorted(findings, key=lambda finding: (finding.path, finding.line, finding.rule))
-    report.binaries = list(_binaries(tree))
+    report.binaries = [binary for binary in _binaries(tree) if legacy or binary.native or binary.ptx]
     report.skipped = [*tree.skipped, *(Skipped(o.path, o.unread) for o in outcomes if o.unread)]
     return report
 

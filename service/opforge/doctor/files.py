@@ -38,7 +38,7 @@ _SCRIPT_NAME = re.compile(
     r"(?:dockerfile|makefile|cmakelists).*|pipfile|readme(?:\.txt)?"
     r"|.*(?:require|constraint|install|env|conda).*\.(?:txt|in|pip|ya?ml)"
 )
-_SCRIPT_IN_FOLDER = re.compile(r"(?:requirements|workflows)/[^/]*\.(?:txt|in|ya?ml)$")
+_SCRIPT_IN_FOLDER = re.compile(r"requirements/[^/]*\.(?:txt|in)$")
 _SHARED_LIBRARY = re.compile(r"\.so(?:\.\d+)+$")
 _FOREIGN_FOLDERS = {".git", ".hg", ".svn", ".ipynb_checkpoints", "__pycache__", "node_modules", "site-packages"}
 _ENVIRONMENT_MARKS = {"pyvenv.cfg", "conda-meta"}

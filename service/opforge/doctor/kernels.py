@@ -67,6 +67,7 @@ _ROI_ALIGN_AXIS = (
 _ROI_ALIGN_COLUMNS: dict[tuple[tuple[str, str], ...], Arithmetic] = {
     (("2", "4"), ("1", "3")): Arithmetic.UNALIGNED,
     (("1", "3"), ("2", "4")): Arithmetic.UNALIGNED_Y_FIRST,
+    (("1", "3"), ("2", "4"), ("5", "6")): Arithmetic.UNALIGNED_Y_FIRST,
 }
 # A prefix or a suffix of another kind, as in ml_nms or RoIAlignRotated, makes it another operator.
 _NAMES = {Operation.NMS: r"nms", Operation.CROP: r"crop(and)?resize", Operation.ROI_ALIGN: r"roialign"}
@@ -118,10 +119,11 @@ def _column(name: str, kernel: Function) -> int | None:
 def _roi_align(kernel: Function, helpers: list[Function]) -> Recognised:
     columns = tuple((axis["column"], axis["end"]) for axis in _axes(_ROI_ALIGN_AXIS, kernel))
     arithmetic = _ROI_ALIGN_COLUMNS.get(columns)
-    outside = ["if ($y < -1 || $y > $H || $x < -1 || $x > $W) return 0;"]
+    beyond = " || ".join(f"$p{axis} < -1 || $p{axis} > $S{axis}" for axis in range(len(columns)))
+    outside = [f"if ({beyond}) return 0;"]
     interpolates = any(f" {helper.name} (" in kernel.body and any(find(outside, helper.body)) for helper in helpers)
     averages = re.search(r"(\w+) \+= \w+ ; \1 /= \w+ ;", kernel.body)
-    return (Operation.ROI_ALIGN, arithmetic, 2) if arithmetic and interpolates and averages else None
+    return (Operation.ROI_ALIGN, arithmetic, len(columns)) if arithmetic and interpolates and averages else None
 
 
 def _nms(kernel: Function, helpers: list[Function], text: str) -> Recognised:

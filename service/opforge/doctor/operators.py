@@ -4,6 +4,7 @@ import os.path
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import groupby
 from pathlib import PurePosixPath
 
@@ -22,27 +23,29 @@ class Copy:
     """One repository's copy of an NMS or RoI operator."""
 
     wrapper: Wrapper
-    candidates: tuple[Kernel, ...]  # the kernels nearest to the wrapper
+    candidates: tuple[Kernel, ...]  # the kernels among the wrapper's sources
     built: tuple[Kernel, ...]  # those of them that may be the one that runs
 
     @property
     def kernel(self) -> Kernel | None:
         """The kernel that runs, if its arithmetic is beyond doubt."""
-        agree = len({(kernel.arithmetic, kernel.dimensions) for kernel in self.built}) == 1
+        agree = len({kernel.arithmetic for kernel in self.built}) == 1
         return self.built[0] if agree and self.built[0].arithmetic else None
 
     @property
+    def dimensions(self) -> tuple[int, ...]:
+        return tuple(sorted({kernel.dimensions for kernel in self.built if kernel.dimensions}))
+
+    @cached_property
     def family(self) -> Family | None:
         if not (kernel := self.kernel) or not (calls := set(self.wrapper.calls.values())):
             return None
-        facts = (kernel.arithmetic, kernel.dimensions)
+        facts = (kernel.arithmetic, self.dimensions)
         return next((f for f in FAMILIES if (f.arithmetic, f.dimensions) == facts and calls <= f.names.keys()), None)
 
     def owns(self, path: str) -> bool:
         """Whether a file is there only to build or load this operator."""
-        folder = _folder(self.wrapper.path)
-        alone = all(kernel.path.startswith(folder) for kernel in self.candidates)
-        return path == self.wrapper.path or (alone and path.startswith(folder))
+        return path == self.wrapper.path or (not self.wrapper.binding and path.startswith(_folder(self.wrapper.path)))
 
     @property
     def doubt(self) -> str:
@@ -54,19 +57,29 @@ class Copy:
         return _UNKNOWN_FORMULAS
 
 
-_UNKNOWN_FORMULAS = "The doctor cannot tell which rule it follows: its formulas match none that detops has."
+_UNKNOWN_FORMULAS = "The doctor cannot tell which rule it follows: its formulas match none that it knows."
 
 
-def pair(wrapper: Wrapper, kernels: Sequence[Kernel], scripts: Sequence[Source], binaries: Sequence[str]) -> Copy:
-    def closeness(kernel: Kernel) -> int:
-        return len(os.path.commonpath([wrapper.path, kernel.path]))
-
-    # A wrapper with a build folder of its own must not borrow a neighbour's kernel. Those around `_C` have none.
-    folder = _folder(wrapper.path) if wrapper.has_own_extension else ""
-    same = [kernel for kernel in kernels if kernel.operation is wrapper.operation and kernel.path.startswith(folder)]
-    nearest = max(map(closeness, same), default=0)
-    candidates = tuple(kernel for kernel in same if closeness(kernel) == nearest)
+def pair(
+    wrapper: Wrapper,
+    kernels: Sequence[Kernel],
+    code: Sequence[Source],
+    scripts: Sequence[Source],
+    binaries: Sequence[str],
+) -> Copy:
+    folder = _sources_folder(wrapper, code)
+    same = (kernel for kernel in kernels if kernel.operation is wrapper.operation)
+    candidates = tuple(kernel for kernel in same if folder is not None and kernel.path.startswith(folder))
     return Copy(wrapper, candidates, _built(candidates, scripts, binaries))
+
+
+def _sources_folder(wrapper: Wrapper, code: Sequence[Source]) -> str | None:
+    """A wrapper must not be credited with a neighbour's kernel, which may follow another rule."""
+    if not wrapper.binding:
+        return _folder(wrapper.path)
+    binders = (source.path for source in code if re.search(rf'def\(\s*"{wrapper.binding}"', source.text))
+    nearest = max(binders, key=lambda path: len(os.path.commonpath([wrapper.path, path])), default=None)
+    return _folder(nearest) if nearest else None
 
 
 def _built(candidates: tuple[Kernel, ...], scripts: Sequence[Source], binaries: Sequence[str]) -> tuple[Kernel, ...]:
@@ -110,8 +123,9 @@ def _of_copy(copy: Copy) -> Operator:
     if not copy.kernel:
         place = copy.built[0] if copy.built else wrapper
         return Operator(wrapper.operation, place.path, place.line, wrapper=wrapper.path, conventions=copy.doubt)
+    name = f"{wrapper.operation} {' and '.join(f'{count}D' for count in copy.dimensions)}"
     unbuilt = tuple(kernel.path for kernel in copy.candidates if kernel not in copy.built)
-    operator = replace(_of_kernel(copy.kernel), wrapper=wrapper.path, unbuilt=unbuilt)
+    operator = replace(_of_kernel(copy.kernel), name=name, wrapper=wrapper.path, unbuilt=unbuilt)
     if not (family := copy.family):
         return operator
     return replace(

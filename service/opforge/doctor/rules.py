@@ -141,6 +141,12 @@ SCALAR_INDEX = _rule(
     Era.ONLY_IN_LEGACY,
     ".data[0] fails on a loss, or any other tensor with no dimensions. For those, use .item().",
 )
+EMPTY_TEST = _rule(
+    "empty-test",
+    Severity.REVIEW,
+    Era.ONLY_IN_LEGACY,
+    "Since torch 0.4, an empty tensor has a size that counts as true. Test numel().",
+)
 ALIGN_CORNERS = _rule(
     "align-corners",
     Severity.REVIEW,
@@ -161,7 +167,7 @@ RAGGED = _rule(
     "This batchgenerators transform fails on NumPy 1.24 and newer when the images of a batch hold different numbers "
     "of objects. From batchgenerators 0.20 on, it also writes class_target in place of roi_labels.",
 )
-PYTHON2 = _rule("python-2", Severity.REVIEW, Era.ANY, "Python 3 cannot run these files.")
+PYTHON2 = _rule("python-2", Severity.BLOCKER, Era.ANY, "Python 3 cannot run these files.")
 PIN = _rule(
     "old-pin",
     Severity.REVIEW,

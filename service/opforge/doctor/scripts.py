@@ -18,6 +18,8 @@ _PIN = re.compile(
     )""",
     re.VERBOSE,
 )
+_MANUAL = re.compile(r"(?:\.md|\.rst|readme)$", re.IGNORECASE)
+_COMMAND = re.compile(r"install|docker|https?:|^\W*$")  # or a list item; a version in a sentence is no pin
 _NAME_GOES_ON = re.compile(r"[\w.-]")
 # For each package: the first release that is not legacy, and the first that can be installed beside detops.
 _FIRST_RELEASES = {"torch": ((2, 0), (2, 10)), "torchvision": ((0, 15), (0, 25)), "numpy": ((0, 0), (1, 21))}
@@ -30,11 +32,14 @@ _OLDEST_IN_CUDA_13 = 75
 
 def check_pins(source: Source) -> Iterator[Finding]:
     text = _lower(source.text)
+    is_manual = bool(_MANUAL.search(source.path))
     for match in _PIN.finditer(text):
         start = match.start() - 2 * text.endswith("py", 0, match.start())  # conda says pytorch
         line = source.line_at(start)
         before = text[source.line_starts[line - 1] : start]
         if _NAME_GOES_ON.match(before[-1:]) or before.lstrip().startswith("#"):
+            continue
+        if is_manual and not _COMMAND.search(before):
             continue
         if (specifier := _specifier(match)) is None:
             continue

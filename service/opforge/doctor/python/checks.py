@@ -1,7 +1,12 @@
 """Runs the Python checks over files and notebooks."""
 
+import gc
+import multiprocessing
+import os
 from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 
 from opforge.doctor import scripts
 from opforge.doctor.files import Source
@@ -13,6 +18,8 @@ from opforge.doctor.python.notebooks import Notebook
 from opforge.doctor.python.rewrites import apply_edits
 from opforge.doctor.report import Finding
 
+_TEXT_PER_WORKER = 1_000_000
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -23,7 +30,14 @@ class Outcome:
 
 
 def check_files(sources: Sequence[Source], imports: Imports, legacy: bool) -> list[Outcome]:
-    return [_check_file(source, imports, legacy) for source in sources]
+    check = partial(_check_file, imports=imports, legacy=legacy)
+    workers = min(len(os.sched_getaffinity(0)), sum(len(source.text) for source in sources) // _TEXT_PER_WORKER, 8)
+    if workers < 2:
+        return [*map(check, sources)]
+    # A spawned Python would put the working folder on its path, and could import a module of the repository.
+    # Syntax trees hold no cycles, and collecting among them doubles the time to parse.
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), initializer=gc.disable) as pool:
+        return list(pool.map(check, sources, chunksize=len(sources) // (8 * workers) + 1))
 
 
 def _check_file(source: Source, imports: Imports, legacy: bool) -> Outcome:

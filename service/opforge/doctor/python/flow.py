@@ -2,26 +2,27 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from opforge.doctor.python import values
-from opforge.doctor.python.module import Module
+from opforge.doctor.python.module import Module, children
 from opforge.doctor.python.values import UNKNOWN, Dtype, Sort, Value
 
 Variables = dict[str, Value]
+_SCOPES = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp, ast.IfExp)
 _DEVICE_TESTS = ("isinstance", "is_tensor", "is_cuda", "hasattr", "type", "device")
 
 
 class Flow:
-    """`known` holds the value of every expression that was reached."""
+    """Starts from the functions whose text is `relevant`. `known` holds the value of each expression it reached."""
 
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: Module, relevant: Callable[[str], bool]) -> None:
         self.known: dict[ast.AST, Value] = {}
         self._module = module
-        self._functions = [node for node in module.nodes if isinstance(node, ast.FunctionDef)]
+        self._functions = [node for node in module.statements if isinstance(node, ast.FunctionDef)]
         self._given_cuda: dict[ast.FunctionDef, set[str]] = defaultdict(set)
-        self._pending = list(self._functions)
+        self._pending = [function for function in self._functions if relevant(module.code(function))]
         self._block(module.parsed.tree.body, {})
         while self._pending:
             function = self._pending.pop()
@@ -91,14 +92,13 @@ class Flow:
     def _evaluate(self, node: ast.AST, variables: Variables) -> Value:
         if isinstance(node, ast.NamedExpr):
             variables.pop(node.target.id, None)
-        elif isinstance(node, ast.Lambda | ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp | ast.IfExp):
+        elif isinstance(node, _SCOPES):
             variables = dict(variables)
             _forget(node, variables)
             if isinstance(node, ast.IfExp):
                 _trust_device_test(node.test, variables)
-        for child in ast.iter_child_nodes(node):
-            if child._fields:
-                self._evaluate(child, variables)
+        for child in children(node):
+            self._evaluate(child, variables)
         self.known[node] = value = self._value(node, variables)
         return value
 
@@ -162,11 +162,15 @@ def _variable(node: ast.AST) -> str:
 
 
 def _forget(node: ast.AST, variables: Variables) -> None:
-    for inner in ast.walk(node) if variables else ():
-        if isinstance(inner, ast.arg):
-            variables.pop(inner.arg, None)
-        elif isinstance(inner, ast.Name | ast.Attribute) and not isinstance(inner.ctx, ast.Load):
-            variables.pop(_variable(inner), None)
+    """Drops what is known of the variables that `node` assigns."""
+    if isinstance(node, ast.arg):
+        variables.pop(node.arg, None)
+    elif isinstance(node, ast.Name | ast.Attribute):
+        if not isinstance(node.ctx, ast.Load):
+            variables.pop(_variable(node), None)
+    elif variables and not isinstance(node, ast.Call | ast.BinOp | ast.Subscript):
+        for child in children(node):
+            _forget(child, variables)
 
 
 def _trust_device_test(test: ast.expr, variables: Variables) -> None:

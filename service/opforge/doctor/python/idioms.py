@@ -11,6 +11,15 @@ from opforge.doctor.python.syntax import ASYNC_ARGUMENT, ASYNC_STAND_IN, PYTHON2
 _FUNCTION_BASE = re.compile(r"torch\.autograd\.(?:function\.)?(?:Inplace)?Function")
 _SAMPLERS = {"torch.nn.functional.grid_sample": 5, "torch.nn.functional.affine_grid": 3}  # align_corners's place
 _CONVERTER = "ConvertSegToBoundingBoxCoordinates"
+_SUSPECTS = (
+    r"torch\.load\(",
+    r"grid_sample\(",
+    r"affine_grid\(",
+    r"\.data(?:\.cpu\(\))?\[0\]",
+    r"\.size\(\):",
+    _CONVERTER,
+)
+_FUNCTION_WITH_SELF = r"Function\s*\)\s*:(?:(?!\nclass )[\s\S])*?def (?:__init__|forward\(\s*self)"
 
 
 def check_idioms(module: Module) -> None:
@@ -19,14 +28,12 @@ def check_idioms(module: Module) -> None:
     if PYTHON2_STATEMENT.search("\n" + text) and (offset := module.parsed.python2_offset) is not None:
         line = module.source.line_at(offset)
         module.findings.append(module.source.finding(rules.PYTHON2, line, text[offset:].partition("\n")[0]))
-    if "autograd" in text and "Function" in text:
-        for node in module.nodes:
-            if isinstance(node, ast.ClassDef) and _is_instance_style(module, node):
-                module.report(rules.AUTOGRAD, node, f"class {node.name}")
-    if "volatile" in text or ASYNC_ARGUMENT.search(text):
-        for node in module.nodes:
-            if isinstance(node, ast.Call):
-                _check_arguments(module, node)
+    for node in module.nodes_with(_FUNCTION_WITH_SELF) if "autograd" in text else ():
+        if isinstance(node, ast.ClassDef) and _is_instance_style(module, node):
+            module.report(rules.AUTOGRAD, node, f"class {node.name}")
+    for node in module.nodes_with(r"volatile *=", ASYNC_ARGUMENT.pattern):
+        if isinstance(node, ast.Call):
+            _check_arguments(module, node)
 
 
 def _is_instance_style(module: Module, node: ast.ClassDef) -> bool:
@@ -53,19 +60,20 @@ def _check_arguments(module: Module, call: ast.Call) -> None:
 
 def check_changed_defaults(module: Module) -> None:
     """Finds what is sound in new code, and suspect in code written for an old torch."""
-    if not any(
-        word in module.source.text for word in ("torch.load", "grid_sample", "affine_grid", ".data[0]", _CONVERTER)
-    ):
-        return
-    for node in module.nodes:
-        if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Load) and "torch" in module.source.text:
-            if module.code(node).endswith(".data[0]"):
-                module.report(rules.SCALAR_INDEX, node)
-        elif isinstance(node, ast.ImportFrom) and any(alias.name == _CONVERTER for alias in node.names):
-            module.report(rules.RAGGED, node, _CONVERTER)
-        elif isinstance(node, ast.Call) and None not in (given := keywords(node)):
-            name = module.resolve(node.func)
-            if name == "torch.load" and "weights_only" not in given:
-                module.report(rules.CHECKPOINT, node)
-            elif len(node.args) < _SAMPLERS.get(name, 0) and "align_corners" not in given:
-                module.report(rules.ALIGN_CORNERS, node)
+    uses_torch = "torch" in module.source.text
+    for node in module.nodes_with(*_SUSPECTS):
+        match node:
+            case ast.Subscript(slice=ast.Constant(value=0), ctx=ast.Load()) if uses_torch:
+                if module.code(node.value).endswith((".data", ".data.cpu()")):
+                    module.report(rules.SCALAR_INDEX, node)
+            case ast.If(test=ast.UnaryOp(operand=ast.Call() as test) | (ast.Call() as test)) if uses_torch:
+                if method(test) == "size" and not test.args:
+                    module.report(rules.EMPTY_TEST, test)
+            case ast.ImportFrom() if any(alias.name == _CONVERTER for alias in node.names):
+                module.report(rules.RAGGED, node, _CONVERTER)
+            case ast.Call() if None not in (given := keywords(node)):
+                name = module.resolve(node.func)
+                if name == "torch.load" and "weights_only" not in given:
+                    module.report(rules.CHECKPOINT, node)
+                elif len(node.args) < _SAMPLERS.get(name, 0) and "align_corners" not in given:
+                    module.report(rules.ALIGN_CORNERS, node)

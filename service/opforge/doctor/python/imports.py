@@ -6,7 +6,8 @@ import re
 from collections.abc import Sequence
 
 from opforge.doctor import rules
-from opforge.doctor.families import FAMILIES, TOOLKIT_PACKAGE
+from opforge.doctor.families import FAMILIES, TOOLKIT_PACKAGE, Family
+from opforge.doctor.files import Source
 from opforge.doctor.operators import Copy
 from opforge.doctor.python import rewrites
 from opforge.doctor.python.module import Module, imported_names
@@ -25,12 +26,15 @@ Import = ast.Import | ast.ImportFrom
 
 
 class Imports:
-    def __init__(self, copies: Sequence[Copy], paths: Sequence[str]) -> None:
+    def __init__(self, copies: Sequence[Copy], sources: Sequence[Source]) -> None:
         self._copies = copies
-        self._paths = set(paths)
-        self._folders = {part for path in paths for part in path.split("/")[:-1]}
-        stems = {posixpath.basename(_module_path(copy)) for copy in copies}
-        self._words = {TOOLKIT_PACKAGE, *stems, *(name.partition(".")[0] for name in _ELSEWHERE)}
+        self._paths = {source.path for source in sources}
+        self._packages = {source.path: source.text for source in sources if source.path.endswith("__init__.py")}
+        self._folders = {part for path in self._paths for part in path.split("/")[:-1]}
+        self._by_stem: dict[str, list[Copy]] = {}
+        for copy in copies:
+            self._by_stem.setdefault(posixpath.basename(_module_path(copy)), []).append(copy)
+        self._words = {TOOLKIT_PACKAGE, *self._by_stem, *(name.partition(".")[0] for name in _ELSEWHERE)}
         words = "|".join(map(re.escape, self._words))
         self._statement = re.compile(rf"(?:from|import) +[\w., \t]*?(?:[(\\][\w,\s]*?)?\b(?:{words})\b")
 
@@ -38,13 +42,15 @@ class Imports:
         text = module.source.text
         if not any(word in text for word in self._words) or not self._statement.search(text):
             return
-        for node in module.nodes:
+        for node in module.statements:
             if isinstance(node, Import):
                 self._check(module, node)
 
     def _check(self, module: Module, node: Import) -> None:
         loaded = [name for _, _, name in imported_names(node)]
-        copies = [copy for copy in self._copies if any(self._loads(module, name, copy) for name in loaded)]
+        named = {part for name in loaded for part in name.split(".")[-2:]}
+        suspects = (copy for stem in sorted(named) for copy in self._by_stem.get(stem, ()))
+        copies = [copy for copy in suspects if any(self._loads(module, name, copy) for name in loaded)]
         toolkit_folder = next((name.split(".")[1] for name in loaded if name.startswith(f"{TOOLKIT_PACKAGE}.")), "")
         if toolkit_folder and self._is_served(toolkit_folder):
             module.findings.append(
@@ -72,10 +78,13 @@ class Imports:
 
     def _loads(self, module: Module, name: str, copy: Copy) -> bool:
         """Whether `name` is the wrapper, or a name in it. Old projects edit sys.path, so any folder may be a root."""
-        here, target = posixpath.dirname(module.source.path), _module_path(copy)
+        here, target = module.source.path.rpartition("/")[0], _module_path(copy)
         level = len(name) - len(name.lstrip("."))
         parts = name[level:].split(".")
-        for path in ("/".join(parts), "/".join(parts[:-1])):
+        # After `from .nms import nms` in a package, `package.nms` is the function, and the package is patched.
+        package = self._packages.get(target[: target.rfind("/") + 1] + "__init__.py")
+        is_rebound = package and re.search(rf"from \.*\w[\w.]* import .*\b{re.escape(parts[-1])}\b", package)
+        for path in ["/".join(parts[:-1])] + ([] if is_rebound else ["/".join(parts)]):
             if level:
                 if posixpath.normpath(posixpath.join(here, *[".."] * (level - 1), path)) == target:
                     return True
@@ -101,14 +110,21 @@ class Imports:
         assert copy.family
         if is_served(copy) and copy.owns(module.source.path):
             return  # the wheel takes the place of the whole folder
-        names = {name: copy.family.names[call] for name, call in copy.wrapper.calls.items()}
-        stem = posixpath.basename(_module_path(copy))
-        fix = None
-        if isinstance(node, ast.ImportFrom) and (node.module or "").rpartition(".")[2] == stem:
-            from_wrapper = self._loads(module, "." * node.level + f"{node.module}.*", copy)
-            if from_wrapper and all(alias.name in names for alias in node.names):
-                fix = rewrites.importing_from(copy.family.module, names)
+        fix = self._redirection(module, node, copy, copy.family) if isinstance(node, ast.ImportFrom) else None
         module.report(rules.REPLACED_IMPORT, node, f"{module.code(node)}: use {copy.family.module}", fix)
+
+    def _redirection(self, module: Module, node: ast.ImportFrom, copy: Copy, family: Family) -> rewrites.Rewrite | None:
+        """None unless the replacement has all that the file takes from the wrapper."""
+        names = {name: family.names[call] for name, call in copy.wrapper.calls.items()}
+        if self._loads(module, "." * node.level + f"{node.module}.*", copy):
+            complete = all(alias.name in names for alias in node.names)
+            return rewrites.importing_from(family.module, names) if complete else None
+        (local, _, _), *others = imported_names(node)
+        nodes = module.nodes_with(rf"{re.escape(local)}\b")
+        uses = {use for use in nodes if isinstance(use, ast.Name) and use.id == local}
+        served = {use.value for use in nodes if isinstance(use, ast.Attribute) and names.get(use.attr) == use.attr}
+        package, _, name = family.module.rpartition(".")
+        return None if others or uses - served else rewrites.importing_from(package, {node.names[0].name: name})
 
 
 def is_served(copy: Copy) -> bool:

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,8 +14,6 @@ from opforge.doctor.report import Finding, Remedy
 from opforge.doctor.rules import Rule
 
 Located = ast.expr | ast.stmt
-_CAUGHT = re.compile(r"ImportError|ModuleNotFoundError|AttributeError|\bException\b")
-_FEATURE_TEST = re.compile(r"version|hasattr|\bPY[23]|TYPE_CHECKING|available|\bhas_", re.IGNORECASE)
 
 
 @dataclass
@@ -35,19 +34,28 @@ class Module:
         return self.parsed.error if "parsed" in vars(self) else None
 
     @cached_property
-    def nodes(self) -> list[ast.AST]:
-        return list(ast.walk(self.parsed.tree))
+    def statements(self) -> list[ast.AST]:
+        """At every depth."""
+        found: list[ast.AST] = [self.parsed.tree]
+        for node in found:
+            for block in ("body", "orelse", "finalbody", "handlers", "cases"):
+                found += getattr(node, block, ())
+        return found
 
-    @cached_property
-    def guarded(self) -> set[ast.AST]:
-        """Code that its author knew might not work everywhere: under a version test, or with a fallback."""
-        return {inner for node in self.nodes if _is_guard(node) for inner in ast.walk(node)}
+    def nodes_with(self, *patterns: str) -> list[ast.AST]:
+        """The nodes on the lines where a pattern ends, and those around them. Without a match, nothing is parsed."""
+        ends = (match.end() for pattern in patterns for match in re.finditer(pattern, self.source.text))
+        lines = sorted(self.source.line_at(end - 1) for end in ends)
+        found: list[ast.AST] = [self.parsed.tree] if lines else []
+        for node in found:
+            found += (child for child in children(node) if _spans_any(child, lines))
+        return found
 
     @cached_property
     def aliases(self) -> dict[str, str]:
         return {
             local: target
-            for node in self.nodes
+            for node in self.statements
             if isinstance(node, ast.Import | ast.ImportFrom)
             for local, target, _ in imported_names(node)
         }
@@ -94,17 +102,23 @@ def imported_names(node: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, str
             yield alias.asname or top, alias.name if alias.asname else top, alias.name
 
 
-def _is_guard(node: ast.AST) -> bool:
-    if isinstance(node, ast.If | ast.IfExp):
-        return any(_FEATURE_TEST.search(_word(part)) for part in ast.walk(node.test))
-    if isinstance(node, ast.Try) and len(node.body) <= 3:  # a longer body is error handling, not a probe
-        return any(not handler.type or _CAUGHT.search(ast.unparse(handler.type)) for handler in node.handlers)
-    return False
+def children(node: ast.AST) -> list[ast.AST]:
+    """Like ast.iter_child_nodes, without operators and contexts, in half the time."""
+    found: list[ast.AST] = []
+    for name in node._fields:
+        value = getattr(node, name)
+        if type(value) is list:
+            found += [item for item in value if isinstance(item, ast.AST) and item._fields]
+        elif isinstance(value, ast.AST) and value._fields:
+            found.append(value)
+    return found
 
 
-def _word(node: ast.AST) -> str:
-    word = node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
-    return "" if word == "is_available" else word  # torch.cuda.is_available() says nothing about versions
+def _spans_any(node: ast.AST, lines: list[int]) -> bool:
+    if not isinstance(node, Located):
+        return True
+    first = (getattr(node, "decorator_list", None) or [node])[0].lineno
+    return bisect_left(lines, first) < bisect_right(lines, node.end_lineno or first)
 
 
 def keywords(call: ast.Call) -> dict[str | None, ast.expr]:

@@ -3,10 +3,12 @@
 import ast
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from opforge.doctor import rules
 from opforge.doctor.python import rewrites
+from opforge.doctor.python.guards import guarded
 from opforge.doctor.python.module import Module, imported_names
 from opforge.doctor.rules import Rule
 
@@ -36,6 +38,8 @@ DEAD_NAMES = {
     "torch.utils.ffi": Dead(rules.FFI),
     "torch.utils.serialization.load_lua": Dead(_TORCH, "convert the file with torch 0.4"),
     "torch.hub._download_url_to_file": Dead(_TORCH, "use download_url_to_file"),
+    "torch.utils.model_zoo._download_url_to_file": Dead(_TORCH, "use torch.hub.download_url_to_file"),
+    "torch.distributed.deprecated": Dead(_TORCH, "use torch.distributed"),
     "torchvision.models.utils": Dead(_TORCH, "use torch.hub"),
     **_gone(_TORCH, "torch", "legacy _thnn nn._functions", "use torch.nn"),
     **_gone(_TORCH, "torch", "_six", "use the standard library"),
@@ -67,31 +71,43 @@ def _by_parent() -> dict[str, str]:
 _LEAVES = _by_parent()
 
 
-def _may_mention(text: str) -> bool:
-    """A quick test that spares most files the parser."""
+def _mentions(text: str) -> Iterator[str]:
+    """Patterns for the ways in which this file could spell a dead name."""
     for parent, leaves in _LEAVES.items():
         if not parent:
-            patterns = [f"import {leaves}", f"from {leaves}"]
+            yield from (f"import {leaves}", f"from {leaves}")
         elif parent in text:
-            patterns = [rf"{name}\.{leaves}" for name in {parent, *re.findall(rf"{parent} as (\w+)", text)}]
-            patterns.append(rf"{parent} import (?:\([^)]*?|[^\n]*?)\b{leaves}")
-        else:
-            continue
-        if any(re.search(pattern, text) for pattern in patterns):
-            return True
-    return False
+            aliases = re.findall(rf"{parent} as (\w+)", text)
+            yield from (rf"{name}\.{leaves}" for name in {parent, *aliases})
+            yield rf"{parent} import (?:\([^)]*?|[^\n]*?)\b{leaves}"
 
 
 def check_names(module: Module) -> None:
-    if not _may_mention(module.source.text):
-        return
-    for node in module.nodes:
-        if isinstance(node, ast.Import | ast.ImportFrom) and node not in module.guarded:
+    nodes = module.nodes_with(*_mentions(module.source.text))
+    excused = guarded(nodes)
+    for node in nodes:
+        if isinstance(node, ast.Try) and (imports := _dead_either_way(node)) and imports[0] in excused:
+            _check_import(module, imports[0])
+        elif isinstance(node, ast.Import | ast.ImportFrom) and node not in excused:
             _check_import(module, node)
-        elif isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load):
+        elif isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load) and node not in excused:
             name = module.resolve(node)
-            if (dead := DEAD_NAMES.get(name)) and node not in module.guarded and not _is_imported(module, name):
+            if (dead := DEAD_NAMES.get(name)) and not _is_imported(module, name):
                 module.report(dead.rule, node, _describe(name, dead), _synonym(module, node, dead.synonym))
+
+
+def _dead_either_way(node: ast.Try) -> list[ast.Import | ast.ImportFrom]:
+    """The dead imports of a `try` whose fallbacks are dead too."""
+    found = [
+        [
+            statement
+            for statement in branch
+            if isinstance(statement, ast.Import | ast.ImportFrom)
+            if any(_dead_prefix(loaded) for _, _, loaded in imported_names(statement))
+        ]
+        for branch in (node.body, *(handler.body for handler in node.handlers))
+    ]
+    return found[0] if node.handlers and all(found) else []
 
 
 def _describe(name: str, dead: Dead) -> str:
@@ -100,7 +116,7 @@ def _describe(name: str, dead: Dead) -> str:
 
 def _is_imported(module: Module, name: str) -> bool:
     """Then the import is reported, and its uses are not."""
-    imports = (node for node in module.nodes if isinstance(node, ast.Import))
+    imports = (node for node in module.statements if isinstance(node, ast.Import))
     return name == "scipy.misc" or any(alias.name.startswith(name) for node in imports for alias in node.names)
 
 
@@ -141,7 +157,7 @@ def _is_unused(module: Module, node: ast.Import | ast.ImportFrom) -> bool:
     still_bound = {local for other in others for local, _, loaded in imported_names(other) if not _dead_prefix(loaded)}
     for local, target, loaded in imported_names(node):
         needed = loaded if target != loaded and local in still_bound else target
-        if local == "*" or any(module.resolve(use) == needed for use in module.nodes):
+        if local == "*" or any(module.resolve(use) == needed for use in module.nodes_with(rf"{local}\b")):
             return False
     return True
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from opforge.doctor.files import Source
 from opforge.doctor.report import Finding
 
-_MAGIC = re.compile(r"^([ \t]*)(?:[%!?]|\w+ *= *[%!]).*", re.MULTILINE)
+_SHELL_CELL = re.compile(r"\s*%%(?!time|capture)")
+_MAGIC = re.compile(r"^([ \t]*)(?:[%!?]|\w+ *= *[%!]|(?:pip|conda|cd|ls) +[\w./~-]).*", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -20,11 +21,12 @@ class Notebook:
         """Raises ValueError if the file is not a notebook."""
         lines, places, offset = [], [], 0
         for number, code in _code_cells(file.text):
+            is_shell = bool(_SHELL_CELL.match(code))
             for line in code.splitlines():
                 # Jupyter writes each line of a cell on a line of its own.
                 found = file.text.find(json.dumps(line, ensure_ascii=False)[:-1], offset) if line else -1
                 offset = max(offset, found)
-                lines.append(line + "\n")
+                lines.append(f"! {line}\n" if is_shell else f"{line}\n")
                 places.append((number, file.line_at(offset)))
         return cls(Source(file.path, "".join(lines)), places)
 

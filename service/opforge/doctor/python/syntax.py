@@ -5,6 +5,8 @@ import re
 import warnings
 from dataclasses import dataclass
 
+import libcst
+
 # Each stand-in is as long as the text that it replaces, so that offsets into the file stay true.
 ASYNC_STAND_IN = "asyn_"
 ASYNC_ARGUMENT = re.compile(r"async(?<!\wasync)(?=\s*=[^=])")
@@ -28,13 +30,14 @@ def parse(text: str) -> Parsed:
     text = ASYNC_ARGUMENT.sub(ASYNC_STAND_IN, re.sub(r"\r(?!\n)", "\n", text) if "\r" in text else text)
     if isinstance(result := attempt(text), ast.Module):
         return Parsed(result, text)
-    old = PYTHON2_STATEMENT.search("\n" + text)
+    is_newer = _is_newer_python(text)
+    old = None if is_newer else PYTHON2_STATEMENT.search("\n" + text)
     text = PYTHON2_STATEMENT.sub(_as_python3, "\n" + text)[1:]
     lines, error = _LINE.findall(text), None
     for _ in range(_MOST_LINES_BLANKED):
         if isinstance(result := attempt("".join(lines)), ast.Module):
             return Parsed(result, "".join(lines), old.start() if old else None, error)
-        error = error or f"line {result.lineno or 1}: {result.msg}"
+        error = error or (None if is_newer else f"line {result.lineno or 1}: {result.msg}")
         index = min(result.lineno or 1, len(lines)) - 1
         if lines[index] == (blank := _blank(lines[index])):
             break
@@ -50,6 +53,14 @@ def attempt(text: str) -> ast.Module | SyntaxError:
             return error
         except (ValueError, RecursionError, MemoryError) as error:
             return SyntaxError(str(error) or "too deeply nested")
+
+
+def _is_newer_python(text: str) -> bool:
+    """LibCST knows the newest grammar. Lines that only it can read hold nothing that is too old."""
+    try:
+        return not PYTHON2_STATEMENT.search(text) and bool(libcst.parse_module(text))
+    except (libcst.ParserSyntaxError, libcst.CSTValidationError):
+        return False
 
 
 def _as_python3(statement: re.Match[str]) -> str:

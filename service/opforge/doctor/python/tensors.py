@@ -16,46 +16,65 @@ _CONVERTING = frozenset(
     intersect1d isfinite isin isinf isnan log maximum median minimum percentile save savetxt setdiff1d sqrt union1d
     unique where""".split()  # noqa: SIM905
 )
+_NUMPY_NAMES = {f"numpy.{name}" for name in _CONVERTING}
 _TAKING_INDICES = frozenset({"gather", "index_select", "scatter", "scatter_", "index_add_", "index_fill_", "take"})
 _TAKING_MASKS = frozenset({"masked_fill", "masked_fill_", "masked_select", "masked_scatter", "masked_scatter_"})
 
 _MAKES_INDICES = re.compile(r"\.(?:sort|topk|kthvalue|arg(?:max|min|sort)|nonzero|randperm|arange|max|min|long)\(")
 _MAKES_INTEGERS = re.compile(r"\.(?:int|sum)\(|LongTensor|IntTensor|torch\.(?:int|long)")
 _DIVIDES = re.compile(r"/(?<!//)(?!/)")
-_MAKES_BYTES = re.compile(r"ByteTensor|\.byte\(|torch\.uint8")
-_CALLS_NUMPY = re.compile(rf"\.(?<!torch\.)(?:{'|'.join(sorted(_CONVERTING))})\(")
-
-
-def _may_apply(text: str, legacy: bool) -> bool:
-    """A quick test that spares most files the parser."""
-    if "torch" not in text:
-        return False
-    if _MAKES_BYTES.search(text) or ("numpy" in text and "cuda" in text and _CALLS_NUMPY.search(text)):
-        return True
-    return any(
-        _MAKES_INDICES.search(function) or (legacy and _MAKES_INTEGERS.search(function))
-        for function in text.split("def ")
-        if _DIVIDES.search(function)
-    )
+_MAKES_BYTES = ("ByteTensor", ".byte(", "torch.uint8")
+_MAKES_CUDA = re.compile(r"""cuda(?:\(|\.\w+Tensor|(?<=["']cuda))""")
 
 
 def check_tensors(module: Module, legacy: bool) -> None:
-    if not _may_apply(module.source.text, legacy):
+    text = module.source.text
+    if "torch" not in text:
         return
-    flow = Flow(module)
+    functions = text.split("def ")
+    reaches_numpy = _reaching_numpy(text, functions) if "numpy" in text and "cuda" in text else None
+
+    def relevant(code: str) -> bool:
+        """A quick test that spares most functions the analysis, and most files the parser."""
+        if any(word in code for word in _MAKES_BYTES) or (
+            reaches_numpy and _MAKES_CUDA.search(code) and reaches_numpy.search(code)
+        ):
+            return True
+        return bool(
+            _DIVIDES.search(code) and (_MAKES_INDICES.search(code) or (legacy and _MAKES_INTEGERS.search(code)))
+        )
+
+    if not any(map(relevant, functions)):
+        return
+    flow = Flow(module, relevant)
     _check_divisions(module, flow)
-    for node in module.nodes:
-        if isinstance(node, ast.Call) and module.resolve(node.func).removeprefix("numpy.") in _CONVERTING:
+    for node in flow.known:
+        if isinstance(node, ast.Call) and module.resolve(node.func) in _NUMPY_NAMES:
             _check_numpy_call(module, flow, node)
         for mask, certain in _masks(flow, node):
             if flow[mask].sort is Sort.TENSOR and flow[mask].dtype is Dtype.BYTE:
                 module.report(rules.BYTE_MASK, mask, fix=rewrites.calling("bool") if certain else None)
 
 
+def _reaching_numpy(text: str, functions: list[str]) -> re.Pattern[str] | None:
+    """Matches a call that converts its argument to an array, or a call of a function that leads to one."""
+    spellings = ["numpy", *re.findall(r"numpy as (\w+)", text)]
+    calls = {f"{np}.{name}" for np in spellings for name in re.findall(rf"{np}\.(\w+)\(", text) if name in _CONVERTING}
+    while calls:
+        pattern = re.compile(rf"(?:{'|'.join(map(re.escape, sorted(calls)))})\((?!\[)")
+        callers = {function.partition("(")[0] for function in functions[1:] if pattern.search(function)}
+        if not (new := {name for name in callers - calls if name.isidentifier() and name != "__init__"}):
+            return pattern
+        calls |= new
+    return None
+
+
 def _check_divisions(module: Module, flow: Flow) -> None:
-    indexing = {division for node in module.nodes for index in _indices(node) for division in flow[index].quotients}
-    rounded = {division for node in module.nodes for part in _rounded(node) for division in flow[part].quotients}
-    for node in module.nodes:
+    if not any(value.quotients for value in flow.known.values()):
+        return
+    indexing = {division for node in flow.known for index in _indices(node) for division in flow[index].quotients}
+    rounded = {division for node in flow.known for part in _rounded(node) for division in flow[part].quotients}
+    for node in flow.known:
         if not isinstance(node, Division) or node not in flow[node].quotients:
             continue
         dividend, divisor = (node.left, node.right) if isinstance(node, ast.BinOp) else (node.target, node.value)

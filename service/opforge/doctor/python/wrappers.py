@@ -13,10 +13,12 @@ class Call(Enum):
     NMS_CPU = auto()
     NMS_EITHER = auto()  # f(dets, thresh), on the device of dets
     NMS_SCORES = auto()  # f(boxes, scores, thresh)
+    NMS_GROUPS = auto()  # f(boxes, scores, idxs, thresh)
     CROP_INSTANCE = auto()  # F(height, width)(image, boxes, box_ind)
     CROP_APPLY = auto()  # F.apply(image, boxes, box_ind, height, width)
     CROP_MODULE = auto()
     ROI_ALIGN_FUNCTION = auto()
+    ROI_ALIGN_3D_FUNCTION = auto()
     ROI_ALIGN_MODULE = auto()
 
 
@@ -26,20 +28,22 @@ class Wrapper:
     line: int
     operation: Operation
     calls: dict[str, Call]  # by name; empty if the file does more than pass its arguments on
-    has_own_extension: bool  # if not, it calls into the one extension of a whole package
+    binding: str  # the function that it calls in a package's `_C`; empty if its sources are in its own folder
 
 
 def read_wrapper(module: Module) -> Wrapper | None:
     text = module.source.text
     readers = (
-        (Operation.NMS, ".gpu_nms(" in text, _ffi_nms),
-        (Operation.NMS, "_C.nms" in text, _extension_nms),
-        (Operation.CROP, "crop_and_resize" in text and "Function" in text and "backward" in text, _crop),
-        (Operation.ROI_ALIGN, ".roi_align_forward(" in text, _roi_align),
+        (Operation.NMS, "", ".gpu_nms(" in text, _ffi_nms),
+        (Operation.NMS, "nms", "_C.nms" in text, _extension_nms),
+        (Operation.NMS, "", "extension.nms(" in text, _separate_nms),
+        (Operation.ROI_ALIGN, "", "extension.roi_align(" in text, _separate_roi_align),
+        (Operation.CROP, "", "crop_and_resize" in text and "Function" in text, _crop),
+        (Operation.ROI_ALIGN, "roi_align_forward", "_C.roi_align_forward(" in text, _roi_align),
     )
-    for operation, mentioned, reader in readers:
+    for operation, binding, mentioned, reader in readers:
         if mentioned and (found := reader(module.parsed.tree.body)):
-            return Wrapper(module.source.path, found[0].lineno, operation, found[1], reader in (_ffi_nms, _crop))
+            return Wrapper(module.source.path, found[0].lineno, operation, found[1], binding)
     return None
 
 
@@ -74,6 +78,36 @@ def _extension_nms(body: list[ast.stmt]) -> Found:
         if isinstance(node, ast.Assign) and ast.unparse(node.value) in ("_C.nms", "amp.float_function(_C.nms)"):
             return node, {ast.unparse(node.targets[0]): Call.NMS_SCORES}
     return None
+
+
+def _separate_nms(body: list[ast.stmt]) -> Found:
+    for function, call in _returned_calls(body):
+        if ast.unparse(call.func).endswith("extension.nms"):
+            inputs = _parameters(function)
+            if [*map(ast.unparse, call.args)] != inputs or len(inputs) != 3 or _assigns(function, inputs):
+                return function, {}
+            callers = (other for other, inner in _returned_calls(body) if ast.unparse(inner.func) == function.name)
+            batched = [other.name for other in callers if other.name == "batched_nms" and len(_parameters(other)) == 4]
+            return function, {function.name: Call.NMS_SCORES} | dict.fromkeys(batched, Call.NMS_GROUPS)
+    return None
+
+
+def _separate_roi_align(body: list[ast.stmt]) -> Found:
+    kinds = {6: Call.ROI_ALIGN_FUNCTION, 7: Call.ROI_ALIGN_3D_FUNCTION}
+    found = [(function, call) for function, call in _returned_calls(body) if method(call) == "roi_align"]
+    plain = {
+        function.name: kinds[len(call.args)]
+        for function, call in found
+        if len(call.args) in kinds and len(_parameters(function)) == 5
+        if not any(isinstance(node, ast.BinOp | ast.AugAssign) for node in ast.walk(function))
+    }
+    return (found[0][0], plain) if found else None
+
+
+def _returned_calls(body: list[ast.stmt]) -> list[tuple[ast.FunctionDef, ast.Call]]:
+    functions = (node for node in body if isinstance(node, ast.FunctionDef))
+    ends = ((function, function.body[-1]) for function in functions)
+    return [(f, end.value) for f, end in ends if isinstance(end, ast.Return) and isinstance(end.value, ast.Call)]
 
 
 def _crop(body: list[ast.stmt]) -> Found:

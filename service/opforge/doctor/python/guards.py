@@ -1,0 +1,22 @@
+"""Code that its author knew might not work everywhere: under a version test, or with a fallback."""
+
+import ast
+import re
+from collections.abc import Iterable
+
+_CAUGHT = re.compile(r"ImportError|ModuleNotFoundError|AttributeError|\bException\b")
+_FEATURE_TEST = re.compile(r"version|hasattr|\bPY[23]|TYPE_CHECKING|(?<!\.is_)available|\bhas_", re.IGNORECASE)
+
+
+def guarded(nodes: Iterable[ast.AST]) -> set[ast.AST]:
+    """Everything under the guards among `nodes`."""
+    return {inner for node in nodes for branch in _branches(node) for inner in ast.walk(branch)}
+
+
+def _branches(node: ast.AST) -> list[ast.AST]:
+    if isinstance(node, ast.If | ast.IfExp) and _FEATURE_TEST.search(test := ast.unparse(node.test)):
+        return [child for child in ast.iter_child_nodes(node) if child is not node.test or "hasattr" in test]
+    if isinstance(node, ast.Try) and len(node.body) <= 3:  # a longer body is error handling, not a probe
+        caught = (ast.unparse(handler.type) if handler.type else "Exception" for handler in node.handlers)
+        return [node] if any(map(_CAUGHT.search, caught)) else []
+    return []
