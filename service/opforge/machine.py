@@ -60,7 +60,7 @@ def find_cards() -> list[Card]:
 
 def probe_python(python: Path) -> Environment:
     """Ask another interpreter about itself and its torch. `-P` is too new to rely on, so it runs from `/`."""
-    command = [python.absolute(), "-c", _PROBE]
+    command = [str(python.absolute()), "-c", _PROBE]
     env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     try:
         done = subprocess.run(command, capture_output=True, text=True, timeout=300, check=True, cwd="/", env=env)
@@ -103,3 +103,16 @@ def _amd_cards() -> list[Card]:
             render_node = f"/dev/dri/renderD{properties['drm_render_minor']}"
             cards.append(Card("amd", len(cards), f"AMD {architecture}", architecture, platform.release(), render_node))
     return cards
+
+
+def local_owner() -> str:
+    """Name this process, as the owner of containers that no worker runs."""
+    return f"{_local_prefix()}{os.getpid()}"
+
+
+def owner_has_ended(owner: str) -> bool:
+    return owner.startswith(_local_prefix()) and not Path("/proc", owner.removeprefix(_local_prefix())).exists()
+
+
+def _local_prefix() -> str:
+    return f"process/{platform.node()}/"

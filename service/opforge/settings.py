@@ -60,15 +60,13 @@ class Settings(BaseSettings):
     runtime_mounts: Words = ()
     """Host paths mounted read-only for GPU parity, such as the environment of that Python."""
 
-    slots: int = Field(default=1, ge=0)
-    """Jobs that a worker compiles at once. 0: GPU parity only."""
-    memory: ByteSize = Field(default="8GiB", ge=2**26, validate_default=True)  # type: ignore[assignment]
+    memory: ByteSize = Field(default="8GiB", ge=2**26, validate_default=True)
     """Memory for one step. One compiler runs for each 2 GiB, up to the number of cores."""
     pids: int = Field(default=1024, ge=16)
     """Processes and threads in one container."""
     step_timeout: float = Field(default=3600, gt=0)
     """Seconds for one compile or parity run."""
-    log_size: ByteSize = Field(default="8MiB", ge=2**10, validate_default=True)  # type: ignore[assignment]
+    log_size: ByteSize = Field(default="8MiB", ge=2**10, validate_default=True)
     """The most that is kept of one job's log."""
     queue_depth: int = Field(default=1000, ge=1)
     """Waiting jobs, past which a build is refused."""
@@ -93,7 +91,7 @@ class Settings(BaseSettings):
 
     @property
     def compilers(self) -> int:
-        return max(1, min(len(os.sched_getaffinity(0)) // max(1, self.slots), self.memory // 2**31))
+        return max(1, min(len(os.sched_getaffinity(0)), self.memory // 2**31))
 
     @property
     def secret(self) -> str | None:

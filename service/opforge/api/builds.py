@@ -1,0 +1,127 @@
+"""Builds and uploads."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Header, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from pydantic import BaseModel, Field, field_validator
+
+from opforge import archives
+from opforge.api.access import READ, Uploader, needs
+from opforge.api.files import BINARY_BODY
+from opforge.api.service import Before, Here, Limit, Name, Page, Service
+from opforge.catalog.descriptors import Descriptor
+from opforge.catalog.sources import Sources, read_archive
+from opforge.catalog.targets import select
+from opforge.errors import Conflict, Forbidden, InvalidInput, NotFound, Unauthenticated
+from opforge.evidence import Sha256
+from opforge.pipeline.plan import make_plan
+from opforge.records import Build
+from opforge.scheduling.submit import submit
+from opforge.store import builds, tokens, workers
+from opforge.store.tokens import Token
+
+router = APIRouter(prefix="/v1", tags=["builds"])
+Word = Annotated[str, Field(max_length=300)]
+
+
+class BuildRequest(Descriptor):
+    recipe: Word = "detops"
+    targets: list[Word] = Field(min_length=1, max_length=100, examples=[["sm_52", "sm_90"]])
+    source: Sha256 | None = Field(default=None, description="From `POST /v1/sources`. It takes the recipe's place.")
+    torch: Word | None = Field(default=None, description="For classic extensions: the exact torch.")
+    python: Word | None = Field(default=None, description="For classic extensions: the Python, such as 3.12.")
+    priority: int = Field(default=50, ge=0, le=100, description="Higher goes first.")
+
+    @field_validator("targets", mode="before")
+    @classmethod
+    def _one_string_is_a_list(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
+
+
+class Uploaded(BaseModel):
+    source: str
+    recipe: str
+
+
+@router.post("/builds", status_code=202)
+def create_build(
+    service: Here,
+    body: BuildRequest,
+    response: Response,
+    token: Annotated[Token | None, needs("build")],
+    idempotency_key: Annotated[str | None, Header(max_length=200, pattern=r"^[ -~]*$")] = None,
+) -> Build:
+    """Start a build. Sent again with the same `Idempotency-Key`, it returns the same build."""
+    build = start_build(service, body, token, idempotency_key)
+    response.headers["Location"] = f"/v1/builds/{build.id}"
+    return build
+
+
+@router.get("/builds/{id}", dependencies=READ)
+def read_build(service: Here, id: Name) -> Build:
+    """Read a build, with its jobs and their wheels."""
+    return service.database.read(builds.get, id)
+
+
+@router.get("/builds", dependencies=READ)
+def list_builds(service: Here, limit: Limit = 20, before: Before = None) -> Page[Build]:
+    """List builds, the newest first."""
+    items, following = service.database.read(builds.page, limit, before)
+    return Page(items=items, next=following)
+
+
+@router.post("/builds/{id}/cancel", dependencies=[needs("build")])
+def cancel_build(service: Here, id: Name) -> Build:
+    """Cancel the jobs that are not over."""
+    return service.database.write(builds.cancel, id)
+
+
+@router.post("/sources", status_code=201, openapi_extra=BINARY_BODY)
+async def upload_sources(service: Here, request: Request, token: Uploader) -> Uploaded:
+    """Upload a tar archive, compressed or not, of a folder with an `opforge.toml`."""
+    sources = await run_in_threadpool(_admit, service, await request.body(), token)
+    return Uploaded(source=sources.digest, recipe=sources.recipe.name)
+
+
+def start_build(service: Service, body: BuildRequest, token: Token | None, key: str | None) -> Build:
+    targets = select(body.targets, service.catalog.targets)
+    sources = _uploaded(service, body.source, token) if body.source else service.catalog.sources(body.recipe)
+    plans = [make_plan(service.catalog, sources, target, body.torch, body.python) for target in targets]
+    asked = [sources.recipe.name, body.source, [target.name for target in targets], body.torch, body.python]
+    new = builds.NewBuild(
+        recipe=sources.recipe.name,
+        source_digest=sources.digest,
+        uploaded=bool(body.source),
+        torch=next((body.torch for p in plans if p.toolchain.torch), None),
+        python=next((plan.toolchain.python for plan in plans if plan.toolchain.python), None),
+        priority=body.priority,
+        idempotency_key=f"{token.name if token else ''}:{key}" if key else None,
+        request_digest=archives.sha256(ascii(asked).encode()),
+    )
+    service.files.ensure(sources.digest, sources.archive)
+    try:
+        return service.database.write(submit, service.queue, new, plans, service.settings.queue_depth)
+    except Conflict:  # two requests with one key at one moment: this one now finds the other's build
+        return service.database.write(submit, service.queue, new, plans, service.settings.queue_depth)
+
+
+def _uploaded(service: Service, digest: str, token: Token | None) -> Sources:
+    if not token:
+        raise Unauthenticated("Building uploaded sources needs a token with the scope build.")
+    try:
+        return _admit(service, service.files.get(digest), token)
+    except NotFound:
+        raise InvalidInput(f"No sources with the digest {digest} are here. Upload them to /v1/sources.") from None
+
+
+def _admit(service: Service, archive: bytes, token: Token) -> Sources:
+    sources = read_archive(archive)
+    if sources.recipe.name in service.catalog.recipes:
+        raise Forbidden(f"{sources.recipe.name!r} is one of this server's own recipes. Give yours another name.")
+    engines = {worker.engine for worker in service.database.read(workers.all_workers) if worker.builds}
+    if engines == {"host"}:
+        raise InvalidInput("Uploaded code runs only in containers, and no worker here has a container engine.")
+    service.database.write(tokens.claim_package, sources.recipe.name, token)
+    service.files.ensure(sources.digest, sources.archive)
+    return sources

@@ -1,0 +1,42 @@
+"""The catalog."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from pydantic import BaseModel
+
+from opforge.api.access import READ
+from opforge.api.service import Here
+from opforge.catalog.load import ListedTarget
+from opforge.catalog.recipes import Recipe
+from opforge.catalog.targets import select
+
+router = APIRouter(prefix="/v1", tags=["catalog"], dependencies=READ)
+
+
+class MatrixEntry(BaseModel):
+    target: str
+    backend: str
+
+
+class Matrix(BaseModel):
+    include: list[MatrixEntry]
+
+
+@router.get("/recipes")
+def list_recipes(service: Here) -> list[Recipe]:
+    """The recipes that this server builds by name."""
+    return [service.catalog.sources(name).recipe for name in service.catalog.recipes]
+
+
+@router.get("/targets")
+def list_targets(service: Here) -> list[ListedTarget]:
+    """The targets, each with its architectures and toolchain."""
+    return service.catalog.describe_targets()
+
+
+@router.get("/matrix")
+def matrix(service: Here, targets: Annotated[str, Query(max_length=2000)] = "all") -> Matrix:
+    """A job matrix for `fromJSON` in GitHub Actions. `targets` takes names and groups, with commas between them."""
+    chosen = select([targets], service.catalog.targets)
+    return Matrix(include=[MatrixEntry(target=target.name, backend=target.backend) for target in chosen])

@@ -1,0 +1,90 @@
+"""Job logs."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Request
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import PlainTextResponse, StreamingResponse
+
+from opforge.api.access import READ, needs
+from opforge.api.files import BINARY_BODY
+from opforge.api.service import Here, Name, Service
+from opforge.catalog.targets import spellings
+from opforge.errors import Conflict, QueueFull, TooLarge, Unavailable
+from opforge.records import ACTIVE
+from opforge.store import jobs
+
+router = APIRouter(prefix="/v1/builds/{id}/jobs/{target}/log", tags=["builds"])
+FOLLOWERS = 500
+_POLL_SECONDS = 0.5
+
+
+class _Followed:
+    """A job that clients follow. However many they are, the database is asked about it once a poll."""
+
+    def __init__(self, service: Service, build: str, target: str) -> None:
+        self._service, self._job = service, (build, target)
+        self.followers, self._asked, self._active = 0, 0.0, True
+
+    async def active(self) -> bool:
+        if time.monotonic() - self._asked > _POLL_SECONDS:
+            self._asked = time.monotonic()
+            with suppress(Unavailable):
+                state, _ = await run_in_threadpool(lambda: self._service.database.read(jobs.standing, *self._job))
+                self._active = state in ACTIVE
+        return self._active
+
+
+_followed: dict[tuple[str, str], _Followed] = {}
+
+
+@router.get("", dependencies=READ, response_class=PlainTextResponse)
+def read_log(service: Here, id: Name, target: Name, follow: bool = False) -> StreamingResponse:
+    """Read a job's log. With `follow`, the reply goes on until the job is over."""
+    target = " ".join(spellings([target]))
+    service.database.read(jobs.standing, id, target)
+    if follow and sum(job.followers for job in list(_followed.values())) >= FOLLOWERS:
+        raise QueueFull(f"At most {FOLLOWERS} clients may follow logs at once. Read it without `follow`.")
+    headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+    return StreamingResponse(_stream(service, id, target, follow), media_type="text/plain", headers=headers)
+
+
+@router.post("", status_code=204, dependencies=[needs("build", always=True)], openapi_extra=BINARY_BODY)
+async def append_log(service: Here, request: Request, id: Name, target: Name, lease: Annotated[str, Header()]) -> None:
+    """For workers: add to the log of a job whose lease they hold."""
+    text = (await request.body()).decode(errors="replace")
+
+    def append() -> None:
+        if service.database.read(jobs.standing, id, target)[1] != lease:
+            raise Conflict("That is not the job's current lease.")
+        path, settings = service.files.log_path(id, target), service.settings
+        if path.exists() and path.stat().st_size > settings.log_size * settings.attempts:
+            raise TooLarge("The log is full.")
+        service.files.append_log(id, target, lease, text)
+
+    await run_in_threadpool(append)
+
+
+async def _stream(service: Service, build: str, target: str, follow: bool) -> AsyncIterator[bytes]:
+    path, position = service.files.log_path(build, target), 0
+    job = _followed.setdefault((build, target), _Followed(service, build, target))
+    job.followers += 1
+    try:
+        while True:
+            more_may_come = follow and await job.active()  # asked first, so that the last lines are not missed
+            with suppress(FileNotFoundError), path.open("rb") as log:
+                log.seek(position)
+                while chunk := log.read(2**16):
+                    position += len(chunk)
+                    yield chunk
+            if not more_may_come:
+                return
+            await asyncio.sleep(_POLL_SECONDS)
+    finally:
+        job.followers -= 1
+        if not job.followers:
+            del _followed[build, target]

@@ -1,0 +1,100 @@
+"""Puts the application together, and serves it."""
+
+import errno
+import socket
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import uvicorn
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
+
+from opforge.api import builds, catalog, files, index, logs, pages, status, wheels
+from opforge.api.guard import Guard, is_loopback
+from opforge.api.service import Problem, Service
+from opforge.catalog.load import load_catalog
+from opforge.errors import DiskFull, InvalidInput, OpforgeError
+from opforge.scheduling.queue import Queue
+from opforge.settings import Settings
+from opforge.store import tokens
+from opforge.store.database import Database
+from opforge.store.files import LocalFiles
+
+_SHORTEST_TOKEN = 16
+_PROBLEMS: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": Problem, "description": "The request is refused, and `detail` says why."},
+    422: {"model": Problem, "description": "The request is wrong, and `detail` says what to change."},
+    "5XX": {"model": Problem, "description": "The database is away, or the disk is full."},
+}
+
+
+class Server:
+    def __init__(self, settings: Settings, host: str, port: int) -> None:
+        self.service = open_service(settings, loopback=is_loopback(host))
+        try:
+            family = socket.AF_INET6 if ":" in host else socket.AF_INET
+            self._socket = socket.create_server((host, port), family=family, backlog=2048)
+            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        except OSError as error:
+            raise InvalidInput(f"Cannot listen on {host}:{port} ({error.strerror}). Try another --port.") from error
+        self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._socket.getsockname()[1]}"
+
+    def run(self) -> None:
+        options: dict[str, Any] = {"access_log": False, "server_header": False, "timeout_graceful_shutdown": 2}
+        config = uvicorn.Config(make_app(self.service), log_config=None, lifespan="off", ws="none", **options)
+        uvicorn.Server(config).run([self._socket])
+
+
+def open_service(settings: Settings, *, loopback: bool) -> Service:
+    loaded, database = load_catalog(settings.catalog), Database(settings)
+    for recipe in loaded.recipes:  # a recipe that names a missing file should fail now, not at a request
+        loaded.sources(recipe)
+    if settings.secret:
+        if not loopback and len(settings.secret) < _SHORTEST_TOKEN:
+            raise InvalidInput(f"Beyond loopback, OPFORGE_TOKEN needs {_SHORTEST_TOKEN} characters or more.")
+        database.write(tokens.set_first, settings.secret)
+    if (settings.private or not loopback) and all(token.revoked_at for token in database.read(tokens.all_tokens)):
+        raise InvalidInput(
+            "A server that is private or listens beyond loopback needs a token, as it gives access to a Docker engine. "
+            "Set OPFORGE_TOKEN, or run `opforge token create NAME --scope admin`."
+        )
+    return Service(settings, loaded, database, LocalFiles(settings.home), Queue(database), loopback)
+
+
+def make_app(service: Service) -> FastAPI:
+    app = FastAPI(title="opforge", version=version("opforge"), docs_url=None, redoc_url=None, responses=_PROBLEMS)
+    app.state.service = service
+    app.state.metrics, seconds = status.make_metrics(service)
+    app.add_middleware(Guard, service=service, seconds=seconds)
+    for module in (builds, index, logs, wheels, files, catalog, status, pages):
+        app.include_router(module.router)
+    app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
+    for kind in (OpforgeError, RequestValidationError, HTTPException, OSError):
+        app.add_exception_handler(kind, _refuse)
+    return app
+
+
+async def _refuse(request: Request, error: Exception) -> Response:
+    headers: dict[str, str] = {}
+    if isinstance(error, OSError):
+        if error.errno != errno.ENOSPC:
+            raise error
+        error = DiskFull("the server's home")
+    if isinstance(error, RequestValidationError):
+        code = 422
+        detail = " ".join(f"{'.'.join(map(str, e['loc'][1:] or e['loc']))}: {e['msg']}." for e in error.errors()[:5])
+        if request.method == "POST" and "json" not in request.headers.get("content-type", "json"):
+            detail = "Send the body as JSON, with `Content-Type: application/json`."
+    elif isinstance(error, HTTPException):
+        code, detail, headers = error.status_code, error.detail, dict(error.headers or {})
+    else:
+        code, detail = getattr(error, "status", 500), str(error)
+    headers |= {401: {"WWW-Authenticate": 'Basic realm="opforge"'}, 429: {"Retry-After": "30"}}.get(code, {})
+    detail = detail.replace("Value error, ", "").encode(errors="replace").decode()
+    if "text/html" in request.headers.get("accept", "") and not request.url.path.startswith(("/v1/", "/simple/")):
+        return pages.render("problem", code, headers, status=code, detail=detail)
+    return JSONResponse({"detail": detail}, code, headers)

@@ -1,0 +1,47 @@
+"""What the routes share."""
+
+from dataclasses import dataclass
+from typing import Annotated, Generic, TypeVar
+
+from fastapi import Depends, Path, Query, Request
+from pydantic import BaseModel
+
+from opforge.catalog.load import Catalog
+from opforge.scheduling.queue import Queue
+from opforge.settings import Settings
+from opforge.store.database import Database
+from opforge.store.files import LocalFiles
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Service:
+    settings: Settings
+    catalog: Catalog
+    database: Database
+    files: LocalFiles
+    queue: Queue
+    loopback: bool
+
+
+async def _service(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+Here = Annotated[Service, Depends(_service)]
+NAME = r"^[A-Za-z0-9._+-]{1,80}$"
+Name = Annotated[str, Path(pattern=NAME)]
+Digest = Annotated[str, Path(pattern=r"^[0-9a-f]{64}$")]
+Limit = Annotated[int, Query(ge=1, le=200)]
+Before = Annotated[int | None, Query(ge=1, le=2**31 - 1, description="The `next` of the previous page.")]
+
+
+class Page(BaseModel, Generic[T]):
+    items: list[T]
+    next: int | None
+
+
+class Problem(BaseModel):
+    detail: str

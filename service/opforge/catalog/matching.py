@@ -1,0 +1,123 @@
+"""Which wheel fits a machine: facts go in, and a ranking and a reason for each refusal come out."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from opforge.catalog.targets import backend_of, fit
+from opforge.catalog.toolchains import TorchBuild
+from opforge.machine import Environment
+from opforge.records import BuildInfo, Wheel
+
+# The oldest Linux driver for each CUDA release. Native code needs only that of the major version; PTX needs its own.
+_DRIVERS = {"12": 525, "12.6": 560, "12.8": 570, "12.9": 575, "13": 580, "13.0": 580}
+
+
+@dataclass(frozen=True)
+class Machine:
+    cards: Sequence[str]
+    """Architectures. None of them means the CPU alone."""
+    environment: Environment
+    driver: str | None = None
+
+
+@dataclass(frozen=True)
+class Ranking:
+    fitting: list[tuple[Wheel, str]]
+    """The best first, each with why it fits."""
+    refused: list[tuple[Wheel, str]]
+
+
+def rank(wheels: Iterable[Wheel], machine: Machine, *, unverified: bool = False) -> Ranking:
+    ranking = Ranking([], [])
+    for wheel in sorted(wheels, key=lambda wheel: _merit(wheel, machine), reverse=True):
+        if reason := _misfit(wheel, machine):
+            ranking.refused.append((wheel, reason))
+        elif (doubt := _doubt(wheel, machine)) and not unverified:
+            ranking.refused.append((wheel, f"{doubt}; --allow-unverified takes it"))
+        else:
+            ranking.fitting.append((wheel, doubt or f"verified for {', '.join(machine.cards) or 'the CPU'}"))
+    return ranking
+
+
+def torch_problem(machine: Machine, builds: Mapping[str, TorchBuild]) -> str | None:
+    """Say so if torch itself cannot run on the cards, which no wheel of ours can mend."""
+    torch, has = machine.environment.torch, machine.environment.torch_architectures
+    if not torch:
+        return f"Python {machine.environment.python_version} there has no torch that imports. Install torch first."
+    native = [name.split(":")[0].rstrip("af") if name.startswith("sm_") else name.split(":")[0] for name in has]
+    ptx = [name.replace("compute_", "sm_").rstrip("af") for name in has if name.startswith("compute_")]
+    lacking = [card for card in machine.cards if not fit(card, native, ptx)]
+    if not lacking:
+        return None
+    advice = "a ROCm build of torch that supports it"
+    if backend_of(lacking[0]) == "cuda":
+        having = [b for b in builds.values() if all(fit(card, b.architectures) for card in machine.cards)]
+        having.sort(key=lambda build: Version(torch).base_version not in SpecifierSet(build.releases))
+        advice = f"torch's {having[0].name} build (torch{having[0].releases})" if having else "a torch that has it"
+    return f"torch {torch} itself has no code for {', '.join(lacking)}. Install {advice} first."
+
+
+def _misfit(wheel: Wheel, machine: Machine) -> str | None:
+    info = wheel.info
+    if wheel.withdrawn or wheel.yanked:
+        return f"withdrawn: {wheel.withdrawn}" if wheel.withdrawn else f"yanked: {wheel.yanked}"
+    if not machine.cards and info.backend != "cpu":
+        return "it is for a GPU, and there is none here (--target names one)"
+    codes = {card: fit(card, info.architectures, info.ptx) for card in machine.cards}
+    if lacking := [card for card, code in codes.items() if not code]:
+        return f"it has no code for {', '.join(lacking)}"
+    if info.backend == "cuda" and machine.driver and info.compiler_version:
+        through_ptx = any(code and code.mode == "ptx" for code in codes.values())
+        needed = _DRIVERS.get(info.compiler_version if through_ptx else info.compiler_version.partition(".")[0], 0)
+        if Version(machine.driver).major < needed:
+            return f"its {'PTX' if through_ptx else 'code'} needs driver {needed}, and this one is {machine.driver}"
+    return _version_misfit(info, machine.environment)
+
+
+def _version_misfit(info: BuildInfo, environment: Environment) -> str | None:
+    python, torch = Version(environment.python_version), Version(environment.torch or "0")
+    if info.abi == "stable":
+        if python < Version(info.python):
+            return f"it needs Python {info.python} or newer, not {python}"
+        return (
+            f"it needs torch {info.torch} or newer, not {torch}"
+            if torch.release < Version(info.torch).release
+            else None
+        )
+    if python.release[:2] != Version(info.python).release:
+        return f"it was built for Python {info.python} alone, not {python}"
+    same_cuda = (
+        info.backend == "cpu" or (environment.cuda or "").split(".")[0] == str(info.compiler_version).split(".")[0]
+    )
+    if torch.public != Version(info.torch).public or not same_cuda:
+        return f"it was built for torch {info.torch} alone, not {torch}"
+    return None
+
+
+def _doubt(wheel: Wheel, machine: Machine) -> str | None:
+    if not wheel.suite_sha256:
+        return "not verified, as its recipe has no parity suite"
+    for card in machine.cards:
+        code = fit(card, wheel.info.architectures, wheel.info.ptx)
+        if code and code.mode == "ptx":
+            return f"not verified for {card}, which would run it through PTX"
+        if code and code.architecture not in wheel.verified_for:
+            return f"not verified for {card}: no such card has run it"
+    return None
+
+
+def _merit(wheel: Wheel, machine: Machine) -> tuple[object, ...]:
+    """Native before PTX, then the newest release, verified, the closest code, the smallest, the newest revision."""
+    codes = [code for card in machine.cards if (code := fit(card, wheel.info.architectures, wheel.info.ptx))]
+    return (
+        all(code.mode == "native" for code in codes),
+        Version(Version(wheel.info.version).public),
+        not _doubt(wheel, machine),
+        sum(int(code.architecture[3:], 16) for code in codes),
+        -len(wheel.info.architectures),
+        Version(wheel.info.version),
+        wheel.filename,
+    )

@@ -1,0 +1,175 @@
+"""Environments, toolchains, and the choice of a toolchain for a target."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Self
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+from pydantic import AfterValidator, Field, model_validator
+
+from opforge.catalog.descriptors import Backend, Descriptor
+from opforge.catalog.targets import Architecture, Target, fit
+from opforge.errors import InvalidInput, unknown
+
+STABLE_TORCH = "2.10"
+"""The stable ABI that libraries are compiled for, and so the lowest torch that a wheel serves."""
+STABLE_PYTHON = "3.10"
+
+Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9._-]{0,63}$")]
+Requirement = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_ .*+=<>!,~:\[\]-]*$")]
+Releases = Annotated[str, AfterValidator(lambda text: str(SpecifierSet(text)))]
+
+
+class Layer(Descriptor):
+    """An entry of `[environments]`: what is installed on top of the layer that it extends."""
+
+    name: Name
+    extends: Name | None = None
+    image: str | None = Field(default=None, pattern=r"^[a-z0-9][A-Za-z0-9._/:@-]*$")
+    conda: tuple[Requirement, ...] = ()
+    apt: tuple[Requirement, ...] = ()
+    pip: tuple[Requirement, ...] = ()
+    lock: str = ""
+    """The exact conda packages. Without it, `conda` is solved when the layer is installed."""
+
+
+@dataclass(frozen=True)
+class Environment:
+    layers: tuple[Layer, ...]
+
+    @property
+    def name(self) -> str:
+        return self.layers[-1].name
+
+    @property
+    def image(self) -> str | None:
+        return next((layer.image for layer in reversed(self.layers) if layer.image), None)
+
+    @property
+    def uses_conda(self) -> bool:
+        return any(layer.conda for layer in self.layers)
+
+
+class ToolchainEntry(Descriptor):
+    name: Name
+    backend: Backend
+    environment: Name
+    runtime: Name | None = None
+    cpu_runtime: Name = "torch-cpu"
+    compiler_version: str | None = Field(default=None, pattern=r"^[0-9]+\.[0-9]+$")
+    architectures: tuple[Architecture, ...] = ()
+
+    @model_validator(mode="after")
+    def _gpu_keys(self) -> Self:
+        if self.backend != "cpu" and not (self.runtime and self.compiler_version and self.architectures):
+            raise ValueError("a GPU toolchain needs `runtime`, `compiler_version` and `architectures`")
+        return self
+
+
+class TorchBuild(Descriptor):
+    name: str = Field(pattern=r"^cu[0-9]{3}$")
+    releases: Releases
+    default_for: Releases | None = None
+    architectures: tuple[Architecture, ...]
+
+    @property
+    def cuda(self) -> str:
+        return f"{self.name[2:-1]}.{self.name[-1]}"
+
+    def serves(self, target: Target) -> bool:
+        return all(fit(architecture, self.architectures) for architecture in target.architectures)
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    name: str
+    backend: Backend
+    environment: Environment
+    cpu_runtime: Environment
+    runtime: Environment | None = None
+    compiler_version: str | None = None
+    architectures: tuple[str, ...] = ()
+    torch: str | None = None
+    """With `python`, the one version that a wheel with a classic library is built for."""
+    python: str | None = None
+
+
+def stable_toolchain(target: Target, toolchains: Mapping[str, Toolchain]) -> Toolchain:
+    reasons = []
+    for toolchain in toolchains.values():
+        missing = [name for name in target.architectures if name not in toolchain.architectures]
+        if toolchain.backend != target.backend:
+            reasons.append(f"{toolchain.name} is for {toolchain.backend}")
+        elif missing:
+            reasons.append(f"{toolchain.name} lacks {', '.join(missing)}")
+        else:
+            return toolchain
+    raise InvalidInput(f"No toolchain serves {target}: {'; '.join(reasons)}.")
+
+
+def classic_toolchain(
+    target: Target, torch: str | None, python: str | None, builds: Mapping[str, TorchBuild]
+) -> Toolchain:
+    """Return a toolchain around one exact torch and Python."""
+    if not torch or not python:
+        raise InvalidInput(
+            "This recipe has a classic extension, which works with one torch and one Python only. "
+            "Name both, as in --torch 2.13.0 --python 3.12."
+        )
+    release, flavour = _parse_torch(torch)
+    python = _parse_python(python)
+    if target.backend == "rocm":
+        raise InvalidInput(f"Classic extensions are not built for ROCm ({target}). Port them to the stable ABI.")
+    conda, pip = [f"python {python}.*", "numpy", "pytest", "pip"], []
+    tools = ["gxx_linux-64 13.*", "sysroot_linux-64 2.28.*", "ninja", "setuptools", "wheel"]
+    build = None
+    if target.backend == "cpu":
+        conda.append(f"pytorch =={release} cpu*")
+    else:
+        build = _torch_build(target, release, flavour, builds)
+        pip.append(f"torch=={release}" if _is_default(build, release) else f"torch=={release}+{build.name}")
+        tools += [f"cuda-version {build.cuda}.*", "cuda-nvcc-impl", "cuda-cudart-dev", "cuda-cudart-static"]
+    name = f"torch{release}-{build.name if build else 'cpu'}-py{python}"
+    base = Layer(name=name, conda=tuple(conda), pip=tuple(pip))
+    return Toolchain(
+        name=name,
+        backend=target.backend,
+        environment=Environment((base, Layer(name=f"{name}-tools", conda=tuple(tools)))),
+        cpu_runtime=Environment((base,)),
+        runtime=Environment((base,)) if build else None,
+        compiler_version=build.cuda if build else None,
+        torch=f"{release}+{build.name}" if build else release,
+        python=python,
+    )
+
+
+def _parse_torch(text: str) -> tuple[str, str | None]:
+    match = re.fullmatch(r"(?:torch)?=*v?([0-9]{1,2}\.[0-9]{1,2})(\.[0-9]{1,2})?(?:\+(\w+))?", text.strip().lower())
+    if not match or Version(match[1]) < Version(STABLE_TORCH):
+        raise InvalidInput(f"{text!r} is no torch from {STABLE_TORCH} on. Write it like 2.13.0 or 2.13.0+cu126.")
+    return match[1] + (match[2] or ".0"), match[3]
+
+
+def _parse_python(text: str) -> str:
+    match = re.fullmatch(r"(?:python|py|cp)?\s*3\.?([0-9]{2})(?:\.[0-9]+)?", text.strip().lower())
+    if not match or not 10 <= int(match[1]) <= 14:
+        raise InvalidInput(f"{text!r} is no Python from 3.10 to 3.14. Write it like 3.12.")
+    return f"3.{match[1]}"
+
+
+def _is_default(build: TorchBuild, release: str) -> bool:
+    return build.default_for is not None and release in SpecifierSet(build.default_for)
+
+
+def _torch_build(target: Target, release: str, flavour: str | None, builds: Mapping[str, TorchBuild]) -> TorchBuild:
+    existing = {name: build for name, build in builds.items() if release in SpecifierSet(build.releases)}
+    flavour = flavour or next((name for name, build in existing.items() if _is_default(build, release)), "")
+    if flavour not in existing:
+        raise unknown(f"CUDA build of torch {release}", flavour, existing)
+    if not existing[flavour].serves(target):
+        others = [f"{release}+{name}" for name, build in existing.items() if build.serves(target)]
+        advice = f"Ask for torch {' or '.join(others)}." if others else "No build of this release has."
+        raise InvalidInput(f"torch {release}+{flavour} has no code for {target}. {advice}")
+    return existing[flavour]

@@ -1,0 +1,57 @@
+"""The commands, and the one place where their errors are shown."""
+
+import errno
+import signal
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from opforge.cli import admin, build, doctor, init, install, lock, render, serve, targets, verify
+from opforge.cli.console import err, out
+from opforge.errors import DiskFull, OpforgeError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+for command in (
+    build.build,
+    install.install,
+    verify.verify,
+    doctor.doctor,
+    init.init,
+    targets.targets,
+    render.render,
+    serve.serve,
+    serve.worker,
+    admin.yank,
+    admin.withdraw,
+    admin.gc,
+    lock.lock,
+):
+    app.command()(command)
+app.add_typer(admin.token, name="token")
+
+
+@app.callback(invoke_without_command=True)
+def opforge(show_version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False) -> None:
+    """Build PyTorch operators for any GPU, prove them right, and serve the wheels to pip."""
+    if show_version:
+        out.print(f"opforge {version('opforge')}")
+        raise typer.Exit
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it cleans up as Ctrl-C does
+    try:
+        app(prog_name="opforge")
+    except OpforgeError as error:
+        _fail(error)
+    except OSError as error:
+        _fail(DiskFull(error.filename) if error.errno == errno.ENOSPC else OpforgeError(str(error)))
+
+
+def _fail(error: OpforgeError) -> None:
+    err.print("error: ", style="bold red", end="")
+    err.print(str(error))
+    sys.exit(error.exit_code)

@@ -1,0 +1,68 @@
+"""Live progress: a spinner with the latest line on a terminal, and a line now and then in a CI log."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.text import Text
+
+from opforge.cli.console import err
+from opforge.progress import Progress
+from opforge.settings import Settings
+
+_QUIET_SECONDS = 20
+
+
+class TerminalProgress(Progress):
+    def __init__(self, settings: Settings, label: str, log: Path | None) -> None:
+        super().__init__(settings)
+        self._label, self._log, self._began = label, log, time.monotonic()
+
+    def write(self, line: str) -> None:
+        if self._log:
+            with suppress(OSError), self._log.open("a", encoding="utf-8", errors="replace") as file:
+                print(line, file=file)
+
+    def step(self, name: str) -> None:
+        super().step(name)
+        if not err.is_terminal:
+            err.print(f"{self._label}: {name}")
+
+    def status(self) -> str:
+        step = self.steps[-1].name if self.steps else "starting"
+        latest = next((line for line in reversed(self.recent.copy()) if line.strip() and line[:2] != "=="), "")
+        if latest.startswith("[") and " -c " in latest:  # one of ninja's command lines
+            latest = f"{latest.split()[0]} {Path(latest.rpartition(' -c ')[2].split()[0]).name}"
+        return f"{self._label}: {step} ({time.monotonic() - self._began:.0f} s)  {latest[:100]}".rstrip()
+
+
+@contextmanager
+def showing(settings: Settings, label: str, log: Path | None) -> Iterator[Progress]:
+    if log:
+        log.parent.mkdir(parents=True, exist_ok=True)
+    progress = TerminalProgress(settings, label, log)
+    if err.is_terminal:
+        spinner = Spinner("dots")
+
+        def render() -> Spinner:
+            spinner.text = Text(progress.status()[: err.width - 3])
+            return spinner
+
+        with Live(console=err, get_renderable=render, transient=True, refresh_per_second=8):
+            yield progress
+        return
+    done = threading.Event()
+
+    def remind() -> None:
+        while not done.wait(_QUIET_SECONDS):
+            err.print(progress.status())
+
+    threading.Thread(target=remind, daemon=True).start()
+    try:
+        yield progress
+    finally:
+        done.set()

@@ -1,0 +1,26 @@
+"""`opforge init`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from opforge.cli.console import out
+from opforge.errors import InvalidInput
+
+
+def init(folder: Annotated[Path, typer.Argument(help="A folder with C++ or CUDA sources.")] = Path()) -> None:
+    """Draft an opforge.toml from the sources in a folder. Nothing in the folder is run."""
+    from opforge.catalog.draft import draft_recipe
+    from opforge.catalog.sources import RECIPE_FILE, read_folder
+
+    path = folder / RECIPE_FILE
+    if not folder.is_dir():
+        raise InvalidInput(f"There is no folder {folder}.")
+    if path.exists():
+        raise InvalidInput(f"{path} exists already. Edit it, or move it away first.")
+    text = draft_recipe(folder)
+    path.write_text(text, encoding="utf-8")
+    out.print(text)
+    classic = any(extension.abi == "classic" for extension in read_folder(folder).recipe.extensions)
+    out.print(f"Wrote {path}. Check it, then run `opforge build`{' with --torch and --python' if classic else ''}.")

@@ -1,0 +1,106 @@
+"""`opforge install`"""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from opforge.cli import options
+from opforge.cli.console import out
+from opforge.errors import InvalidInput, OpforgeError, unknown
+
+if TYPE_CHECKING:
+    from opforge.catalog.load import Catalog
+
+
+def install(
+    words: Annotated[list[str] | None, typer.Argument(metavar="[PACKAGE]", help="Default: detops.")] = None,
+    server: options.Server = None,
+    python: options.Interpreter = None,
+    target: options.Targets = None,
+    allow_unverified: Annotated[
+        bool, typer.Option("--allow-unverified", help="Take a wheel that no such card has verified.")
+    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Choose and explain, but install nothing.")] = False,
+) -> None:
+    """Install the wheel that fits this machine's cards, or the named ones, and that Python's torch."""
+    from packaging.utils import canonicalize_name
+
+    from opforge.catalog.load import load_catalog
+    from opforge.catalog.matching import Machine, rank, torch_problem
+    from opforge.machine import find_cards, probe_python, require_supported_system
+    from opforge.progress import scrub
+    from opforge.settings import load_settings
+
+    require_supported_system()
+    settings = load_settings(server=server)
+    catalog, client = load_catalog(settings.catalog), options.connect(settings)
+    package, targets = options.split_words(words, target, catalog)
+    cards = [] if targets else find_cards()
+    architectures = _named(targets, catalog) if targets else sorted({card.architecture for card in cards})
+    wheels = list(client.wheels(canonicalize_name(package)))
+    if not wheels:
+        raise InvalidInput(f"The server has no wheel of {package!r}. `opforge build --server` makes one.")
+    interpreter = options.interpreter(python)
+    machine = Machine(architectures, probe_python(interpreter), cards[0].driver if cards else None)
+    found = f"Python {machine.environment.python_version}, torch {machine.environment.torch or 'missing'}"
+    out.print(f"For {', '.join(architectures) or 'the CPU'}, into {interpreter} ({found})")
+    if problem := torch_problem(machine, catalog.torch_builds):
+        raise OpforgeError(problem)
+    ranking = rank(wheels, machine, unverified=allow_unverified)
+    for wheel, reason in ranking.refused:
+        out.print(scrub(f"  not {wheel.info.version}: {reason}"), style="dim")
+    if not ranking.fitting:
+        names = " ".join(f"--target {name}" for name in _to_build(architectures, catalog))
+        raise OpforgeError(f"No wheel fits. Build one: opforge build {package} --server {scrub(client.url)} {names}")
+    wheel, reason = ranking.fitting[0]
+    out.print(f"Chose {wheel.filename}: {reason}", style="green")
+    index = f"{client.url}/simple/{wheel.channel}/{wheel.info.target}/"
+    pin = f"{wheel.info.package}=={wheel.info.version}"
+    command = [*_installer(interpreter), "--no-deps"]
+    out.print(scrub(shlex.join([*command, "--index-url", index, pin])))
+    if not dry_run:
+        # The chosen bytes are fetched here, so no other index can win, and the token reaches no command line.
+        with tempfile.TemporaryDirectory() as scratch:
+            Path(scratch, Path(wheel.filename).name).write_bytes(client.download(wheel))
+            exact = ["--no-index", "--force-reinstall", f"{scratch}/{Path(wheel.filename).name}"]
+            variables = {name: value for name, value in os.environ.items() if name != "OPFORGE_TOKEN"}
+            if subprocess.run([*command, *exact], env=variables).returncode:
+                raise OpforgeError(f"{pin} could not be installed. The installer's message is above.")
+
+
+def _named(targets: list[str], catalog: "Catalog") -> list[str]:
+    """Any architecture may be named, also one that is no target: other code may run on it."""
+    from opforge.catalog.targets import ARCHITECTURE, GROUPS, select, spellings
+
+    names = []
+    for name in spellings(targets):
+        if re.match(ARCHITECTURE, name):
+            names.append(name)
+        elif name in catalog.targets or name in GROUPS:
+            names += [each for target in select([name], catalog.targets) for each in target.architectures]
+        else:
+            raise unknown("target", name, catalog.targets)
+    return list(dict.fromkeys(names))
+
+
+def _to_build(architectures: list[str], catalog: "Catalog") -> list[str]:
+    from opforge.catalog.targets import backend_of, for_cards
+
+    if len(architectures) > 1:
+        return sorted({backend_of(name) for name in architectures})
+    return [target.name for target in for_cards(architectures, catalog.targets)]
+
+
+def _installer(python: Path) -> list[str]:
+    if subprocess.run([python, "-c", "import pip"], capture_output=True).returncode == 0:
+        return [str(python), "-m", "pip", "install"]
+    if uv := shutil.which("uv"):
+        return [uv, "pip", "install", "--python", str(python)]
+    raise InvalidInput(f"{python} has no pip, and uv is not on the PATH. Install one of them.")

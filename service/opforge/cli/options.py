@@ -1,0 +1,100 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from opforge.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from opforge.catalog.load import Catalog
+    from opforge.client import Client
+    from opforge.pipeline.plan import Plan
+    from opforge.settings import Settings
+
+Targets = Annotated[
+    list[str] | None,
+    typer.Option("--target", "-t", help="Such as sm_86, 8.6, gfx90a, cpu or all-cuda. Repeat it, or give a list."),
+]
+Server = Annotated[str | None, typer.Option(help="The server's URL. OPFORGE_TOKEN holds the token.")]
+EngineName = Annotated[str | None, typer.Option(help="docker or host. Default: Docker if it answers.")]
+Torch = Annotated[str | None, typer.Option(help="For classic extensions: the exact torch, such as 2.13.0+cu126.")]
+PythonVersion = Annotated[str | None, typer.Option(help="For classic extensions: the Python, such as 3.12.")]
+Interpreter = Annotated[Path | None, typer.Option(help="The Python that has torch, or its environment's folder.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+# Options take one value each. These let `--target a b` work too: the extra words arrive as arguments.
+Words = Annotated[list[str] | None, typer.Argument(metavar="[RECIPE]", help="A name or a folder. Default: detops.")]
+
+
+def split_words(words: list[str] | None, targets: list[str] | None, catalog: "Catalog") -> tuple[str, list[str]]:
+    """Return the recipe and the targets."""
+    import re
+
+    from opforge.catalog.targets import ARCHITECTURE, GROUPS, spellings
+
+    def is_target(word: str) -> bool:
+        names = spellings([word])
+        return bool(names) and all(n in catalog.targets or n in GROUPS or re.match(ARCHITECTURE, n) for n in names)
+
+    more = [word for word in words or [] if targets and is_target(word)]
+    recipes = [word for word in words or [] if word not in more]
+    return recipes[0] if recipes else "detops", [*(targets or []), *more, *recipes[1:]]
+
+
+def as_folder(recipe: str, catalog: "Catalog") -> Path | None:
+    """A bare word is a recipe's name before it is a folder's."""
+    path = Path(recipe).expanduser()
+    if "/" in recipe or recipe.startswith((".", "~")) or (path.exists() and recipe.lower() not in catalog.recipes):
+        if not path.exists():
+            raise InvalidInput(f"There is no folder {recipe}.")
+        return path
+    return None
+
+
+def plans(catalog: "Catalog", recipe: str, targets: list[str], torch: str | None, python: str | None) -> list["Plan"]:
+    from opforge.catalog.sources import read_folder
+    from opforge.catalog.targets import select
+    from opforge.pipeline.plan import make_plan
+
+    sources = read_folder(folder) if (folder := as_folder(recipe, catalog)) else catalog.sources(recipe)
+    chosen = select(targets or own_targets(catalog), catalog.targets)
+    return [make_plan(catalog, sources, target, torch, python) for target in chosen]
+
+
+def own_targets(catalog: "Catalog") -> list[str]:
+    from opforge.catalog.targets import for_cards
+    from opforge.machine import find_cards
+
+    return [target.name for target in for_cards([card.architecture for card in find_cards()], catalog.targets)]
+
+
+def connect(settings: "Settings") -> "Client":
+    from opforge.client import Client
+
+    if not settings.server:
+        raise InvalidInput("Name the server with --server or OPFORGE_SERVER.")
+    return Client(settings.server, settings.secret)
+
+
+def interpreter(python: Path | None) -> Path:
+    """Default to the Python that the user's shell would run, which need not be opforge's own."""
+    import shutil
+    import sys
+
+    if python is None:
+        return Path(shutil.which("python") or shutil.which("python3") or sys.executable)
+    python = python.expanduser()
+    return python / "bin/python" if python.is_dir() else Path(shutil.which(python) or python)
+
+
+def make_folder(folder: Path) -> None:
+    """Find out that results cannot be written before the work is done, not after."""
+    import tempfile
+
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise InvalidInput(f"{folder} cannot be used as a folder for results ({error.strerror}).") from error

@@ -1,0 +1,94 @@
+"""The API from outside, for the command line and for workers on other machines."""
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import httpx
+
+from opforge import archives, errors
+from opforge.errors import InvalidInput, OpforgeError, Unavailable
+from opforge.progress import scrub
+from opforge.records import Build, Wheel
+
+_BY_STATUS = {
+    error.status: error
+    for error in (InvalidInput, errors.NotFound, errors.Conflict, errors.Unauthenticated, errors.Forbidden)
+} | {413: errors.TooLarge, 429: errors.QueueFull, 502: Unavailable, 503: Unavailable, 504: Unavailable}
+
+
+class Client:
+    def __init__(self, server: str, token: str | None, patience: float = 0) -> None:
+        """A request is repeated for `patience` seconds while the server does not answer."""
+        text = server.strip().rstrip("/")
+        self.url = text if "://" in text else f"http://{text}"
+        self.token, self.patience = token, patience
+        try:
+            headers = {"Authorization": f"Bearer {token}"} if token else {}
+            self._http = httpx.Client(base_url=self.url, headers=headers, timeout=httpx.Timeout(60, connect=10))
+            if self._http.base_url.scheme not in ("http", "https") or not self._http.base_url.host:
+                raise ValueError("it needs a host, after http:// or https://")
+        except (httpx.InvalidURL, ValueError) as error:
+            raise InvalidInput(f"{scrub(server)!r} cannot be used as a server's URL: {error}.") from error
+
+    def request(self, method: str, path: str, **options: Any) -> httpx.Response:
+        deadline = time.monotonic() + self.patience
+        while True:
+            try:
+                return self._send(method, path, **options)
+            except Unavailable:
+                if time.monotonic() >= deadline:
+                    raise
+                time.sleep(1)
+
+    def json(self, method: str, path: str, **options: Any) -> Any:
+        try:
+            return self.request(method, path, **options).json()
+        except ValueError:
+            raise InvalidInput(f"{scrub(self.url)} does not answer like an opforge server.") from None
+
+    def build(self, build: str) -> Build:
+        return Build.model_validate(self.json("GET", f"/v1/builds/{build}"))
+
+    def wheels(self, package: str) -> Iterator[Wheel]:
+        query: dict[str, Any] = {"package": package, "limit": 200}
+        while True:
+            page = self.json("GET", "/v1/wheels", params=query)
+            yield from map(Wheel.model_validate, page["items"])
+            if page["next"] is None:
+                return
+            query["before"] = page["next"]
+
+    def download(self, wheel: Wheel) -> bytes:
+        return self._checked(wheel.url, wheel.sha256)
+
+    def get(self, sha256: str) -> bytes:
+        return self._checked(f"/v1/files/{sha256}", sha256)
+
+    def put(self, data: bytes) -> str:
+        sha256 = archives.sha256(data)
+        self.request("PUT", f"/v1/files/{sha256}", content=data)
+        return sha256
+
+    def append_log(self, build: str, target: str, lease: str, text: str) -> None:
+        path = f"/v1/builds/{build}/jobs/{target}/log"
+        self._send("POST", path, content=text.encode(errors="replace"), headers={"Lease": lease})
+
+    def _checked(self, path: str, sha256: str) -> bytes:
+        data = self.request("GET", path).content
+        if archives.sha256(data) != sha256:
+            raise Unavailable(f"{path} arrived with another SHA-256 than {sha256}. Try again.")
+        return data
+
+    def _send(self, method: str, path: str, **options: Any) -> httpx.Response:
+        try:
+            response = self._http.request(method, path, **options)
+        except httpx.HTTPError as error:
+            raise Unavailable(f"The server {scrub(self.url)} does not answer ({error}). Is it running?") from error
+        if response.is_success:
+            return response
+        try:
+            detail = str(response.json()["detail"])
+        except (ValueError, KeyError, TypeError):
+            detail = f"{scrub(self.url)} answered {response.status_code} {response.reason_phrase}."
+        raise _BY_STATUS.get(response.status_code, OpforgeError)(scrub(detail))

@@ -1,0 +1,98 @@
+"""Reports bound to a wheel's SHA-256. A verdict is always derived from the facts, never taken from the sender."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, computed_field
+
+from opforge.catalog.targets import Architecture
+
+Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+Text = Annotated[str, Field(max_length=2000, pattern=r"^[^\x00]*$")]
+Count = Annotated[int, Field(ge=0, le=10**9)]
+Verdict = Literal["passed", "wrong", "inconclusive"]
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class LibraryReport(Frozen):
+    path: str
+    abi: Literal["stable", "classic"]
+    lowest_torch: str | None
+    unstable_symbols: list[str]
+    """What keeps the library off the stable ABI."""
+    needed: list[str]
+    native: list[str]
+    ptx: list[str]
+
+
+class AuditReport(Frozen):
+    kind: Literal["audit"] = "audit"
+    wheel_sha256: Sha256
+    platform: str
+    libraries: list[LibraryReport]
+    problems: list[str]
+
+
+class Counts(Frozen):
+    passed: Count = 0
+    gpu_passed: Count = 0
+    failed: Count = 0
+    """Assertions that did not hold: wrong results."""
+    errors: Count = 0
+    skipped: Count = 0
+
+
+class Observed(Frozen):
+    """What the run itself saw."""
+
+    python: Text = ""
+    torch: Text = ""
+    device: Text = "cpu"
+    card: Architecture | None = None
+    counts: Counts = Counts()
+    failures: list[Text] = Field(default=[], max_length=20)
+    problem: Text | None = None
+
+
+class ParityReport(Observed):
+    kind: Literal["parity"] = "parity"
+    wheel_sha256: Sha256
+    suite_sha256: Sha256 | None
+    mode: Literal["cpu", "native", "ptx"]
+    architecture: Architecture | None = None
+    """Which of the wheel's code ran."""
+    driver: Text | None = None
+    seconds: float = Field(default=0, ge=0, le=10**9)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def verdict(self) -> Verdict:
+        if self.counts.failed:
+            return "wrong"
+        return "inconclusive" if self._doubt() else "passed"
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def reason(self) -> str:
+        where = self.device + (f" through {self.architecture} PTX" if self.mode == "ptx" else "")
+        if self.counts.failed:
+            return f"{self.counts.failed} of the tests gave wrong results on {where}"
+        return self._doubt() or f"{self.counts.passed} tests passed on {where}"
+
+    def _doubt(self) -> str | None:
+        on_card = self.mode != "cpu"
+        doubts = [
+            (self.problem, self.problem),
+            (self.suite_sha256 is None, "the recipe has no parity suite"),
+            (on_card and not self.card, "the run saw no card"),
+            (self.counts.errors, f"{self.counts.errors} of the tests could not run"),
+            (self.counts.skipped, f"{self.counts.skipped} of the tests were skipped"),
+            (not self.counts.passed, "no test ran"),
+            (on_card and not self.counts.gpu_passed, "no test marked `gpu` ran"),
+        ]
+        return next((text for applies, text in doubts if applies), None)
+
+
+Report = Annotated[AuditReport | ParityReport, Field(discriminator="kind")]

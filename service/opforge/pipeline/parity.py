@@ -1,0 +1,80 @@
+"""Runs the suite that a wheel carries, on the CPU or on one card."""
+
+import json
+import time
+from dataclasses import dataclass
+
+from pydantic import ValidationError
+
+from opforge import archives
+from opforge.archives import Tree
+from opforge.catalog.targets import fit
+from opforge.catalog.toolchains import Environment
+from opforge.engines.base import SCRIPTS, Engine, SiteRuntime, Step
+from opforge.errors import InvalidInput, StepFailed
+from opforge.evidence import Observed, ParityReport
+from opforge.machine import Card
+from opforge.progress import Progress
+from opforge.records import BuildInfo
+
+
+@dataclass(frozen=True)
+class OpenWheel:
+    sha256: str
+    info: BuildInfo
+    files: Tree
+    dist_info: str
+
+    @property
+    def suite(self) -> Tree:
+        return archives.under(f"{self.dist_info}/opforge/suite", self.files)
+
+    @property
+    def suite_sha256(self) -> str | None:
+        return archives.tree_digest(suite) if (suite := self.suite) else None
+
+
+def open_wheel(data: bytes) -> OpenWheel:
+    files = archives.unzip(data, archives.OUTPUTS)
+    try:
+        described = next(name for name in files if name.endswith(".dist-info/opforge/build.json"))
+        info = BuildInfo.model_validate_json(files[described])
+    except (StopIteration, ValidationError):
+        raise InvalidInput("This wheel was not built by opforge, so it carries no parity suite.") from None
+    return OpenWheel(archives.sha256(data), info, files, described.partition("/")[0])
+
+
+def run_parity(
+    wheel: OpenWheel, place: Environment | SiteRuntime, card: Card | None, engine: Engine, progress: Progress
+) -> ParityReport:
+    """A run that breaks down gives a report too: an inconclusive one."""
+    code = card and fit(card.architecture, wheel.info.architectures, wheel.info.ptx)
+    if card and not code:
+        holds = ", ".join(wheel.info.architectures) or "no GPU code"
+        raise InvalidInput(f"{card.name} ({card.architecture}) cannot run this wheel, which holds {holds}.")
+    job = {"card": card and card.architecture, "imports": wheel.info.imports}
+    inputs = {"parity.py": (SCRIPTS / "parity.py").read_bytes(), "job.json": json.dumps(job).encode()}
+    inputs |= archives.inside("site", wheel.files) | archives.inside("suite", wheel.suite)
+    started = time.monotonic()
+    try:
+        engine.prepare(place, progress)
+        started = time.monotonic()
+        outcome = engine.run(Step(place, "parity.py", inputs, card), progress)
+        if outcome.status:
+            raise StepFailed(f"the run crashed with status {outcome.status}")
+        observed = Observed.model_validate_json(outcome.outputs.get("result.json", b""))
+    except StepFailed as error:
+        observed = Observed(problem=str(error)[:2000].rstrip("."))
+    except ValidationError:
+        observed = Observed(problem="the run ended without a result")
+    if card and not observed.card:
+        observed = observed.model_copy(update={"device": card.name})
+    return ParityReport(
+        **dict(observed),
+        wheel_sha256=wheel.sha256,
+        suite_sha256=wheel.suite_sha256,
+        mode=code.mode if code else "cpu",
+        architecture=code.architecture if code else None,
+        driver=card.driver if card else None,
+        seconds=round(time.monotonic() - started, 1),
+    )

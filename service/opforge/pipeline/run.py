@@ -1,0 +1,165 @@
+"""The pipeline. The command line and the workers run these same steps."""
+
+import errno
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+
+from sqlalchemy import Connection
+
+from opforge.catalog.load import Catalog
+from opforge.catalog.targets import Target
+from opforge.catalog.toolchains import Environment, classic_toolchain, stable_toolchain
+from opforge.engines.base import Engine, SiteRuntime
+from opforge.errors import Conflict, DiskFull, StepFailed
+from opforge.evidence import AuditReport, ParityReport
+from opforge.machine import Card
+from opforge.pipeline import render
+from opforge.pipeline.compile import Compiled, compile_wheel, keep_libraries
+from opforge.pipeline.explain import explain
+from opforge.pipeline.parity import OpenWheel, open_wheel, run_parity
+from opforge.pipeline.plan import Plan
+from opforge.progress import Progress, exclusively
+from opforge.records import BuildInfo, Inputs, Wheel
+from opforge.settings import Settings
+from opforge.store import wheels
+from opforge.store.database import Database
+from opforge.store.files import Files
+
+Commit = Callable[[Connection, str], None]
+"""Runs in the transaction that publishes a wheel, with its SHA-256. If it raises, nothing is published."""
+
+
+def stored_wheel(connection: Connection, plan: Plan) -> Wheel | None:
+    """Return the wheel that the same inputs gave before."""
+    wheel = wheels.by_inputs(connection, plan.digest)
+    if wheel and wheel.withdrawn:
+        raise StepFailed(
+            f"The same inputs gave {wheel.filename}, which was withdrawn: {wheel.withdrawn}. "
+            "They would give the same code again, so change the sources or the version."
+        )
+    return wheel
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    settings: Settings
+    catalog: Catalog
+    database: Database
+    files: Files
+    engine: Engine
+    by: str
+    """Whom the evidence names."""
+
+    def build(self, plan: Plan, progress: Progress, commit: Commit | None = None) -> tuple[Wheel, bool]:
+        """Return the plan's wheel, and whether it was in the store already."""
+        try:
+            with exclusively(self.settings.cache / "locks" / plan.digest, progress, "an identical job"):
+                while not (wheel := self.database.read(stored_wheel, plan)):
+                    try:
+                        return self._make(plan, progress, commit), False
+                    except Conflict:
+                        progress.log("Another job has published under this name meanwhile.")
+                progress.log(f"The same inputs gave {wheel.filename} before.")
+                return wheel, True
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise DiskFull(error.filename or self.settings.home) from error
+            raise
+
+    def verify(self, wheel: Wheel, card: Card, progress: Progress) -> ParityReport:
+        """Run GPU parity, and let the result move the wheel."""
+        with exclusively(self.settings.cache / f"locks/card-{card.vendor}-{card.index}", progress, card.name):
+            progress.step(f"parity on {card.name}")
+            opened = open_wheel(self.files.get(wheel.sha256))
+            report = run_parity(opened, self._runtime(wheel.info), card, self.engine, progress)
+        self.database.write(wheels.add_parity, report, by=self.by)
+        return report
+
+    def _make(self, plan: Plan, progress: Progress, commit: Commit | None) -> Wheel:
+        revision = self.database.read(wheels.next_revision, plan.series)
+        libraries = self.settings.cache / "libraries"
+        try:
+            progress.step("toolchain")
+            self.engine.prepare(plan.toolchain.environment, progress)
+            progress.step("compile")
+            compiled = compile_wheel(plan, revision, self.engine, libraries, progress)
+        except StepFailed as error:
+            raise StepFailed(explain(str(error), progress.recent.copy())) from error
+        reports: list[AuditReport | ParityReport] = [_audit(plan, revision, compiled.wheel, progress)]
+        keep_libraries(plan, compiled.wheel, libraries)
+        opened = open_wheel(compiled.wheel)
+        if any(library.backend == "cpu" for library in plan.libraries):
+            reports.append(self._cpu_parity(plan, opened, progress))
+        progress.step("publish")
+        return self._publish(plan, revision, compiled, opened, reports, commit)
+
+    def _cpu_parity(self, plan: Plan, wheel: OpenWheel, progress: Progress) -> ParityReport:
+        progress.step("CPU parity")
+        report = run_parity(wheel, plan.toolchain.cpu_runtime, None, self.engine, progress)
+        imports_without_suite = not wheel.suite and not report.problem
+        if report.verdict != "passed" and not imports_without_suite:
+            raise StepFailed(explain(f"CPU parity failed: {report.reason}.", report.failures or progress.recent.copy()))
+        return report
+
+    def _publish(
+        self,
+        plan: Plan,
+        revision: int,
+        compiled: Compiled,
+        opened: OpenWheel,
+        reports: list[AuditReport | ParityReport],
+        commit: Commit | None,
+    ) -> Wheel:
+        """The files come first and the row last, so that an index lists whole wheels only."""
+        new = wheels.NewWheel(
+            sha256=self.files.put(compiled.wheel),
+            metadata_sha256=self.files.put(opened.files[f"{opened.dist_info}/METADATA"]),
+            suite_sha256=opened.suite_sha256,
+            filename=plan.filename(revision),
+            series=plan.series,
+            revision=revision,
+            size=len(compiled.wheel),
+            info=opened.info,
+            inputs=Inputs(
+                digest=plan.digest,
+                source_digest=plan.sources.digest,
+                dockerfile=render.target_dockerfile(plan, revision),
+                packages=compiled.packages,
+                libraries=[asdict(library) for library in plan.libraries],
+                engine=self.engine.name,
+            ),
+        )
+
+        def publish(connection: Connection) -> Wheel:
+            wheel = wheels.publish(connection, new, reports, self.by)
+            if commit:
+                commit(connection, wheel.sha256)
+            return wheel
+
+        return self.database.write(publish)
+
+    def _runtime(self, info: BuildInfo) -> Environment | SiteRuntime:
+        site = SiteRuntime(self.settings.runtime_image, self.settings.runtime_python, self.settings.runtime_mounts)
+        if site != SiteRuntime():
+            return site
+        target = Target(name=info.target, backend=info.backend, architectures=tuple(info.architectures))
+        if info.abi == "classic":
+            toolchain = classic_toolchain(target, info.torch, info.python, self.catalog.torch_builds)
+        else:
+            toolchain = stable_toolchain(target, self.catalog.toolchains)
+        return toolchain.runtime or toolchain.cpu_runtime
+
+
+def _audit(plan: Plan, revision: int, wheel: bytes, progress: Progress) -> AuditReport:
+    from opforge.pipeline.audit import audit  # a GPU node need not have what this imports
+
+    progress.step("audit")
+    report = audit(plan, revision, wheel)
+    for library in report.libraries:
+        code = [*library.native, *(f"{name} PTX" for name in library.ptx)]
+        progress.log(f"{library.path}: {', '.join([f'{library.abi} ABI', *code])}")
+        for symbol in library.unstable_symbols:
+            progress.log(f"  off the stable ABI: {symbol}")
+    if report.problems:
+        raise StepFailed("\n  ".join(["The audit failed.", *report.problems]))
+    return report

@@ -1,0 +1,114 @@
+"""Builds and wheels, as the store returns them, the API sends them and the command line reads them."""
+
+from datetime import datetime
+from typing import Any, Literal
+from urllib.parse import quote
+
+from pydantic import computed_field
+
+from opforge.catalog.descriptors import Backend
+from opforge.evidence import Frozen, Report
+
+State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+Channel = Literal["candidate", "verified", "withdrawn"]
+ACTIVE: tuple[State, ...] = ("queued", "running")
+
+
+class BuildInfo(Frozen):
+    """What a wheel says of itself, in `.dist-info/opforge/build.json` and in its package's `_build.json`."""
+
+    package: str
+    version: str
+    target: str
+    backend: Backend
+    architectures: list[str]
+    ptx: list[str]
+    toolchain: str
+    compiler_version: str | None
+    abi: Literal["stable", "classic"]
+    torch: str
+    """The lowest torch for the stable ABI, and the only one for a classic wheel."""
+    python: str
+    """Likewise."""
+    imports: list[str]
+
+
+class Wheel(Frozen):
+    sha256: str
+    filename: str
+    size: int
+    info: BuildInfo
+    channel: Channel
+    verified_for: list[str]
+    """The architectures whose native code has passed on a card."""
+    suite_sha256: str | None
+    metadata_sha256: str
+    yanked: str | None
+    withdrawn: str | None
+    created_at: datetime
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def url(self) -> str:
+        return wheel_url(self.sha256, self.filename)
+
+
+class Inputs(Frozen):
+    digest: str
+    source_digest: str
+    dockerfile: str
+    packages: list[str]
+    libraries: list[dict[str, Any]]
+    """Each library's sources and flags."""
+    engine: str
+
+
+class Evidence(Frozen):
+    report: Report
+    handed_in: bool
+    by: str
+    created_at: datetime
+
+
+class WheelDetail(Wheel):
+    inputs: Inputs
+    evidence: list[Evidence]
+
+
+class StepTime(Frozen):
+    name: str
+    started_at: datetime
+
+
+class Job(Frozen):
+    target: str
+    state: State
+    error: str | None = None
+    wheel: Wheel | None = None
+    reused: bool = False
+    attempt: int = 1
+    steps: list[StepTime] = []  # noqa: RUF012
+    finished_at: datetime | None = None
+
+    @property
+    def seconds(self) -> float:
+        return (self.finished_at - self.steps[0].started_at).total_seconds() if self.steps and self.finished_at else 0
+
+
+class Build(Frozen):
+    id: str
+    recipe: str
+    created_at: datetime
+    jobs: list[Job]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def state(self) -> State:
+        states = {job.state for job in self.jobs}
+        if states & set(ACTIVE):
+            return "queued" if states == {"queued"} else "running"
+        return "failed" if "failed" in states else "cancelled" if "cancelled" in states else "succeeded"
+
+
+def wheel_url(sha256: str, filename: str) -> str:
+    return f"/files/{sha256}/{quote(filename)}"

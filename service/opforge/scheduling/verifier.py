@@ -1,0 +1,55 @@
+"""Runs GPU parity on one card."""
+
+import logging
+import threading
+import time
+from collections import Counter
+
+from opforge.errors import OpforgeError
+from opforge.logs import event
+from opforge.machine import Card
+from opforge.pipeline.run import Pipeline
+from opforge.progress import Progress
+from opforge.store import checks, wheels
+
+
+class Verifier:
+    """Failures to verify are counted here, not in the store: one broken machine must not use up a wheel's chances."""
+
+    def __init__(self, pipeline: Pipeline, card: Card, stopping: threading.Event) -> None:
+        self._pipeline, self._card, self._stopping = pipeline, card, stopping
+        self._failures: Counter[int] = Counter()
+        self._not_before: dict[int, float] = {}
+
+    def run(self) -> None:
+        while not self._stopping.wait(1):
+            try:
+                self.check_one()
+            except Exception as error:
+                event("parity interrupted", logging.WARNING if isinstance(error, OpforgeError) else logging.ERROR)
+
+    def check_one(self) -> None:
+        pipeline, database = self._pipeline, self._pipeline.database
+        resting = {seq for seq, moment in self._not_before.items() if moment > time.monotonic()}
+        check = database.read(checks.next_for, self._card.architecture, resting, uploads=pipeline.engine.isolates)
+        if not check or not pipeline.engine.answers() or not database.write(checks.take, check, pipeline.by):
+            return
+        progress = Progress(pipeline.settings)
+        progress.stop = self._stopping
+        reason = None
+        try:
+            report = pipeline.verify(database.read(wheels.get, check.wheel), self._card, progress)
+            reason = report.reason
+            event("parity ran", wheel=check.wheel, card=self._card.name, verdict=report.verdict, reason=reason)
+        except OpforgeError as error:
+            reason = str(error)
+            event("parity interrupted", logging.WARNING, wheel=check.wheel, reason=reason)
+        finally:  # a run that settled the matter has removed the row, and then this changes nothing
+            self._rest(check.seq)
+            database.insist(self._stopping, checks.give_back, check, pipeline.by, reason)
+
+    def _rest(self, seq: int) -> None:
+        settings = self._pipeline.settings
+        self._failures[seq] += 1
+        pause = settings.worker_timeout * 2 ** (self._failures[seq] - 1)
+        self._not_before[seq] = time.monotonic() + pause if self._failures[seq] < settings.attempts else float("inf")

@@ -1,0 +1,98 @@
+"""Builds, as clients see them."""
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy import Connection, RowMapping
+
+from opforge.errors import Conflict, NotFound
+from opforge.records import ACTIVE, Build, Job
+from opforge.store import wheels
+from opforge.store.schema import builds, jobs, now
+
+_HEADS = sa.select(builds.c.seq, builds.c.id, builds.c.recipe, builds.c.created_at)
+_BY_ID = _HEADS.where(builds.c.id == sa.bindparam("id"))
+_JOBS = sa.select(jobs).where(jobs.c.build.in_(sa.bindparam("ids", expanding=True))).order_by(jobs.c.seq)
+
+
+@dataclass(frozen=True)
+class NewBuild:
+    recipe: str
+    source_digest: str
+    uploaded: bool
+    torch: str | None
+    python: str | None
+    priority: int
+    idempotency_key: str | None
+    request_digest: str
+
+
+def new_id() -> str:
+    return secrets.token_hex(6)
+
+
+def create(connection: Connection, new: NewBuild, job_rows: Sequence[dict[str, Any]]) -> str:
+    build = new_id()
+    connection.execute(builds.insert(), vars(new) | {"id": build})
+    for row in job_rows:
+        finished_at = None if row["state"] == "queued" else now()
+        connection.execute(jobs.insert(), row | {"build": build, "recipe": new.recipe, "finished_at": finished_at})
+    return build
+
+
+def replayed(connection: Connection, new: NewBuild) -> str | None:
+    """Return the build that this request made when it was first sent."""
+    query = sa.select(builds.c.id, builds.c.request_digest).where(builds.c.idempotency_key == new.idempotency_key)
+    row = connection.execute(query).first() if new.idempotency_key else None
+    if row and row.request_digest != new.request_digest:
+        raise Conflict(f"This Idempotency-Key was used for another request, the build {row.id}. Use a new key.")
+    return row.id if row else None
+
+
+def get(connection: Connection, build: str) -> Build:
+    if rows := connection.execute(_BY_ID, {"id": build}).mappings().all():
+        return _with_jobs(connection, rows)[0]
+    raise NotFound(f"There is no build {build!r}.")
+
+
+def page(connection: Connection, limit: int, before: int | None = None) -> tuple[list[Build], int | None]:
+    """Return the newest builds, and the `before` of the next page."""
+    query = _HEADS.where(builds.c.seq < before) if before else _HEADS
+    rows = connection.execute(query.order_by(builds.c.seq.desc()).limit(limit + 1)).mappings().all()
+    return _with_jobs(connection, rows[:limit]), rows[limit - 1]["seq"] if len(rows) > limit else None
+
+
+def cancel(connection: Connection, build: str) -> Build:
+    """The workers see the state within a second, and stop their containers."""
+    active = jobs.update().where(jobs.c.build == build, jobs.c.state.in_(ACTIVE))
+    connection.execute(active.values(state="cancelled", finished_at=now(), lease=None))
+    return get(connection, build)
+
+
+def latest_job(connection: Connection, recipe: str, target: str) -> tuple[str, str] | None:
+    """Return the build and state of the newest job."""
+    query = sa.select(jobs.c.build, jobs.c.state).where(jobs.c.recipe == recipe, jobs.c.target == target)
+    row = connection.execute(query.order_by(jobs.c.seq.desc()).limit(1)).first()
+    return (row.build, row.state) if row else None
+
+
+def count_jobs(connection: Connection, state: str) -> int:
+    return connection.scalar(sa.select(sa.func.count()).where(jobs.c.state == state)) or 0
+
+
+def active(connection: Connection) -> dict[str, str]:
+    """Return the source digest of each build that is not over."""
+    query = sa.select(builds.c.id, builds.c.source_digest).join(jobs).where(jobs.c.state.in_(ACTIVE))
+    return dict(connection.execute(query).all())
+
+
+def _with_jobs(connection: Connection, heads: Sequence[RowMapping]) -> list[Build]:
+    rows = connection.execute(_JOBS, {"ids": [head["id"] for head in heads]}).mappings().all()
+    found = wheels.get_many(connection, {row["wheel"] for row in rows if row["wheel"]})
+    of: dict[str, list[Job]] = {head["id"]: [] for head in heads}
+    for row in rows:
+        of[row["build"]].append(Job.model_validate({**row, "wheel": found.get(row["wheel"])}))
+    return [Build.model_validate({**head, "jobs": of[head["id"]]}) for head in heads]

@@ -1,0 +1,141 @@
+"""The database, SQLite or PostgreSQL. All access is a function run in one transaction."""
+
+import fcntl
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import sqlalchemy as sa
+from sqlalchemy import Connection
+
+from opforge.errors import Conflict, DiskFull, InvalidInput, Unavailable
+from opforge.progress import scrub
+from opforge.settings import Settings
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+REVISION = "0001"
+MIGRATIONS = Path(__file__).with_name("migrations")
+_MIGRATION_LOCK = 0x6F70666F
+
+
+class Database:
+    def __init__(self, settings: Settings) -> None:
+        self.url = _url(settings)
+        self.is_sqlite = self.url.get_backend_name() == "sqlite"
+        # Threads queue here, which is much quicker than SQLite's own sleeping and retrying.
+        self._writer = threading.Lock() if self.is_sqlite else nullcontext()
+        if self.is_sqlite:
+            self.engine = sa.create_engine(self.url, pool_size=20, max_overflow=40, connect_args={"timeout": 30})
+            sa.event.listen(self.engine, "connect", _configure_sqlite)
+        else:
+            # The timeout frees the rows that a paused worker has locked.
+            options = {"connect_timeout": 5, "options": "-c idle_in_transaction_session_timeout=10000"}
+            self.engine = sa.create_engine(self.url, pool_size=10, pool_pre_ping=True, connect_args=options)
+        self._migrate()
+
+    def read(self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        with self._errors(), self.engine.connect() as connection:
+            return work(connection, *args, **kwargs)
+
+    def write(self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        with self._errors(), self._writer, self.engine.begin() as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            return work(connection, *args, **kwargs)
+
+    def insist(
+        self, until: threading.Event, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T | None:
+        """Write, however long the database is away."""
+        while True:
+            with suppress(Unavailable, DiskFull):
+                return self.write(work, *args, **kwargs)
+            if until.wait(1):
+                return None
+
+    def alone(self, migrate: Callable[[], None]) -> None:
+        """Run a migration while no other process does."""
+        with self._errors():
+            if self.is_sqlite:
+                with Path(f"{self.url.database}.lock").open("w") as lock:
+                    fcntl.flock(lock, fcntl.LOCK_EX)
+                    migrate()
+                return
+            with self.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+                # Polled, as a waiting statement would block CREATE INDEX CONCURRENTLY in the lock's holder.
+                while not connection.scalar(sa.select(sa.func.pg_try_advisory_lock(_MIGRATION_LOCK))):
+                    time.sleep(0.2)
+                try:
+                    migrate()
+                finally:
+                    connection.invalidate()  # which ends the session, and the lock with it
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except sa.exc.IntegrityError as error:
+            raise Conflict("Another request made the same change at the same time. Try again.") from error
+        except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
+            cause = scrub(" ".join(str(getattr(error, "orig", error)).split()))
+            if "disk is full" in cause or "No space left" in cause:
+                raise DiskFull("the database") from error
+            if isinstance(error, sa.exc.ProgrammingError | sa.exc.DataError):
+                raise
+            raise Unavailable(f"The database {self.url.database} cannot be used: {cause}") from error
+
+    def _migrate(self) -> None:
+        if self.read(_revision) != REVISION:  # importing Alembic would double the time of a repeated build
+            self.alone(lambda: self.write(_upgrade))
+
+
+def _url(settings: Settings) -> sa.URL:
+    try:
+        settings.home.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InvalidInput(f"OPFORGE_HOME: {settings.home} cannot be made a folder ({error.strerror}).") from error
+    if not settings.database_url:
+        return sa.URL.create("sqlite", database=str(settings.home / "opforge.sqlite"))
+    try:
+        url = sa.make_url(settings.database_url.get_secret_value().strip())
+        if url.get_backend_name() in ("postgres", "postgresql"):
+            return url.set(drivername="postgresql+psycopg")
+    except (sa.exc.ArgumentError, ValueError):
+        pass
+    raise InvalidInput("OPFORGE_DATABASE_URL must look like postgresql://user:password@host/name. Unset it for SQLite.")
+
+
+def _configure_sqlite(connection: Any, _: object) -> None:
+    connection.isolation_level = None  # `write` begins its transactions itself
+    connection.execute("PRAGMA foreign_keys=ON")
+    for attempts_left in reversed(range(50)):  # this one statement does not wait for a lock
+        try:
+            connection.execute("PRAGMA journal_mode=WAL")
+            return
+        except connection.OperationalError:
+            if not attempts_left:
+                raise
+            time.sleep(0.1)
+
+
+def _revision(connection: Connection) -> str | None:
+    if not sa.inspect(connection).has_table("alembic_version"):
+        return None
+    return connection.scalar(sa.text("SELECT version_num FROM alembic_version"))  # type: ignore[no-any-return]
+
+
+def _upgrade(connection: Connection) -> None:
+    from alembic import command, config
+
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
+    if (_revision(connection) or "") > REVISION:
+        raise InvalidInput("This database was written by a newer opforge. Upgrade opforge.")
+    alembic = config.Config(attributes={"connection": connection})
+    alembic.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+    command.upgrade(alembic, REVISION)

@@ -1,0 +1,94 @@
+"""Tokens, kept as hashes, and the package names that their uploads own."""
+
+import re
+import secrets
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Literal, get_args
+
+import sqlalchemy as sa
+from sqlalchemy import Connection
+
+from opforge import archives
+from opforge.errors import Conflict, Forbidden, InvalidInput, unknown
+from opforge.evidence import Frozen
+from opforge.store.schema import now, tokens, uploaded_packages, wheels
+
+Scope = Literal["read", "build", "verify", "admin"]
+SCOPES: tuple[Scope, ...] = get_args(Scope)
+FIRST = "first"
+
+_BY_DIGEST = sa.select(tokens).where(tokens.c.digest == sa.bindparam("digest"), tokens.c.revoked_at.is_(None))
+_ANY = sa.select(tokens.c.name).limit(1)
+
+
+class Token(Frozen):
+    name: str
+    scopes: list[Scope]
+    created_at: datetime
+    revoked_at: datetime | None
+
+    def allows(self, scope: Scope) -> bool:
+        return scope in self.scopes or "admin" in self.scopes
+
+
+def create(connection: Connection, name: str, scopes: Iterable[str]) -> str:
+    """Return the secret. It has 256 random bits, so a plain hash protects it."""
+    if not re.fullmatch(r"\w[\w.@-]{0,63}", name) or name == FIRST:
+        raise InvalidInput(f"A token's name is up to 64 letters, digits and '._@-', and is not {FIRST!r}.")
+    wanted = sorted({word for text in scopes for word in re.split(r"[\s,]+", text.lower()) if word})
+    for scope in wanted or [""]:
+        if scope not in SCOPES:
+            raise unknown("scope", scope, SCOPES)
+    if any(token.name == name and not token.revoked_at for token in all_tokens(connection)):
+        raise Conflict(f"There is a token named {name!r}. Revoke it first, or choose another name.")
+    secret = f"opf_{secrets.token_urlsafe(32)}"
+    _replace(connection, name, secret, wanted)
+    return secret
+
+
+def set_first(connection: Connection, secret: str) -> None:
+    """Store OPFORGE_TOKEN. A new value replaces the old one; a value that was revoked stays so."""
+    if not connection.scalar(sa.select(tokens.c.name).where(tokens.c.digest == _digest(secret))):
+        _replace(connection, FIRST, secret, ["admin"])
+
+
+def revoke(connection: Connection, name: str) -> None:
+    if not connection.execute(tokens.update().where(tokens.c.name == name).values(revoked_at=now())).rowcount:
+        raise unknown("token", name, [token.name for token in all_tokens(connection)])
+
+
+def find(connection: Connection, secret: str) -> Token | None:
+    row = connection.execute(_BY_DIGEST, {"digest": _digest(secret)}).mappings().first()
+    return Token.model_validate(row) if row else None
+
+
+def all_tokens(connection: Connection) -> list[Token]:
+    return [Token.model_validate(row) for row in connection.execute(sa.select(tokens).order_by("name")).mappings()]
+
+
+def any_ever(connection: Connection) -> bool:
+    """Revoked ones count, so that revoking the last token does not open the server."""
+    return connection.scalar(_ANY) is not None
+
+
+def claim_package(connection: Connection, package: str, token: Token) -> None:
+    """The first token to upload a package owns its name."""
+    owner = connection.scalar(sa.select(uploaded_packages.c.owner).where(uploaded_packages.c.name == package))
+    if owner is None and not connection.scalar(sa.select(wheels.c.seq).where(wheels.c.package == package).limit(1)):
+        connection.execute(uploaded_packages.insert().values(name=package, owner=token.name))
+    elif owner is None or (owner != token.name and not token.allows("admin")):
+        raise Forbidden(f"The package name {package!r} belongs to someone else here. Give the recipe another name.")
+
+
+def uploaded(connection: Connection) -> list[str]:
+    return list(connection.scalars(sa.select(uploaded_packages.c.name).order_by("name")))
+
+
+def _digest(secret: str) -> str:
+    return archives.sha256(secret.encode(errors="replace"))
+
+
+def _replace(connection: Connection, name: str, secret: str, scopes: list[str]) -> None:
+    connection.execute(tokens.delete().where(tokens.c.name == name))
+    connection.execute(tokens.insert().values(name=name, digest=_digest(secret), scopes=scopes))

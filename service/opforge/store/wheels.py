@@ -1,0 +1,175 @@
+"""Wheels, their evidence, and the rules that move them between channels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy import Connection
+
+from opforge.binaries import by_age
+from opforge.catalog.targets import Fit, fit
+from opforge.errors import Conflict, InvalidInput, NotFound
+from opforge.evidence import AuditReport, ParityReport
+from opforge.records import BuildInfo, Evidence, Inputs, Wheel, WheelDetail
+from opforge.store import checks
+from opforge.store.schema import evidence, wheels
+
+_SUMMARY = sa.select(wheels.c.seq, *(wheels.c[name] for name in Wheel.model_fields))
+_BY_SHA256 = _SUMMARY.where(wheels.c.sha256 == sa.bindparam("sha256"))
+_BY_INPUTS = _SUMMARY.where(wheels.c.inputs_digest == sa.bindparam("digest"))
+_LISTED_IN = {"candidate": ("candidate", "verified"), "verified": ("verified",)}
+
+
+@dataclass(frozen=True)
+class NewWheel:
+    sha256: str
+    metadata_sha256: str
+    suite_sha256: str | None
+    filename: str
+    series: str
+    revision: int
+    size: int
+    info: BuildInfo
+    inputs: Inputs
+
+
+def get(connection: Connection, sha256: str, *, lock: bool = False) -> Wheel:
+    query = _BY_SHA256.with_for_update() if lock else _BY_SHA256
+    if row := connection.execute(query, {"sha256": sha256}).mappings().first():
+        return Wheel.model_validate(row)
+    raise NotFound(f"No wheel here has the SHA-256 {sha256}.")
+
+
+def get_many(connection: Connection, sha256s: set[str]) -> dict[str, Wheel]:
+    rows = connection.execute(_SUMMARY.where(wheels.c.sha256.in_(sha256s))).mappings().all() if sha256s else []
+    return {row["sha256"]: Wheel.model_validate(row) for row in rows}
+
+
+def by_inputs(connection: Connection, digest: str) -> Wheel | None:
+    row = connection.execute(_BY_INPUTS, {"digest": digest}).mappings().first()
+    return Wheel.model_validate(row) if row else None
+
+
+def detail(connection: Connection, sha256: str) -> WheelDetail:
+    wheel = get(connection, sha256)
+    inputs = connection.scalar(sa.select(wheels.c.inputs).where(wheels.c.sha256 == sha256))
+    rows = connection.execute(sa.select(evidence).where(evidence.c.wheel == sha256).order_by(evidence.c.seq))
+    found = [Evidence.model_validate(row) for row in rows.mappings()]
+    return WheelDetail(**dict(wheel), inputs=Inputs.model_validate(inputs), evidence=found)
+
+
+def page(
+    connection: Connection, /, limit: int, before: int | None = None, **filters: str | None
+) -> tuple[list[Wheel], int | None]:
+    """Return the newest wheels, and the `before` of the next page."""
+    query = _SUMMARY.where(*(wheels.c[name] == value for name, value in filters.items() if value is not None))
+    query = query.where(wheels.c.seq < before) if before else query
+    rows = connection.execute(query.order_by(wheels.c.seq.desc()).limit(limit + 1)).mappings().all()
+    return [Wheel.model_validate(row) for row in rows[:limit]], rows[limit - 1]["seq"] if len(rows) > limit else None
+
+
+def newest(connection: Connection, package: str, target: str) -> Wheel | None:
+    seq = sa.select(sa.func.max(wheels.c.seq)).where(wheels.c.target == target, wheels.c.package == package)
+    row = connection.execute(_SUMMARY.where(wheels.c.seq == seq.scalar_subquery())).mappings().first()
+    return Wheel.model_validate(row) if row else None
+
+
+def listed(connection: Connection, channel: str, target: str, package: str) -> list[Wheel]:
+    query = _SUMMARY.where(_in_index(channel, target), wheels.c.package == package)
+    rows = sorted(connection.execute(query).mappings(), key=lambda row: row["seq"])
+    return [Wheel.model_validate(row) for row in rows]
+
+
+def listed_packages(connection: Connection, channel: str, target: str) -> Sequence[str]:
+    query = sa.select(wheels.c.package).where(_in_index(channel, target)).distinct().order_by(wheels.c.package)
+    return connection.scalars(query).all()
+
+
+def count_by_channel(connection: Connection) -> dict[str, int]:
+    return dict(connection.execute(sa.select(wheels.c.channel, sa.func.count()).group_by(wheels.c.channel)).all())
+
+
+def referenced_files(connection: Connection) -> set[str]:
+    rows = connection.execute(sa.select(wheels.c.sha256, wheels.c.metadata_sha256, wheels.c.source_digest))
+    return {digest for row in rows for digest in row}
+
+
+def next_revision(connection: Connection, series: str) -> int:
+    return 1 + (connection.scalar(sa.select(sa.func.max(wheels.c.revision)).where(wheels.c.series == series)) or 0)
+
+
+def publish(connection: Connection, new: NewWheel, reports: Sequence[AuditReport | ParityReport], by: str) -> Wheel:
+    """Unique indexes refuse a second wheel of the same name or the same inputs."""
+    info = new.info
+    passed = any(isinstance(report, ParityReport) and report.verdict == "passed" for report in reports)
+    values = vars(new) | {"info": info.model_dump(), "inputs": new.inputs.model_dump(), "verified_for": []}
+    values |= {"inputs_digest": new.inputs.digest, "source_digest": new.inputs.source_digest}
+    values |= {"channel": "verified" if passed and info.backend == "cpu" else "candidate"}
+    connection.execute(wheels.insert().values(**values, package=info.package, target=info.target))
+    for report in reports:
+        _add_evidence(connection, report, by, handed_in=False)
+    for architecture in info.architectures if new.suite_sha256 else []:
+        checks.add(connection, new.sha256, Fit("native", architecture))
+    return get(connection, new.sha256)
+
+
+def add_parity(connection: Connection, report: ParityReport, *, by: str, handed_in: bool = False) -> Wheel:
+    wheel = get(connection, report.wheel_sha256, lock=True)
+    code = _code_that_ran(wheel, report)
+    _add_evidence(connection, report, by, handed_in)
+    if report.verdict == "wrong":
+        return withdraw(connection, wheel.sha256, report.reason)
+    if report.verdict == "passed" and code and report.card and not wheel.withdrawn:
+        checks.remove(connection, wheel.sha256, code if code.mode == "native" else Fit("ptx", report.card))
+        if code.mode == "native":
+            verified = sorted({*wheel.verified_for, code.architecture}, key=by_age)
+            channel = "verified" if set(verified) == set(wheel.info.architectures) else "candidate"
+            return _update(connection, wheel.sha256, verified_for=verified, channel=channel)
+    return wheel
+
+
+def request_parity(connection: Connection, sha256: str, card: str) -> Fit:
+    """Ask for a run on a card of that architecture, and return the code that it will run."""
+    wheel = get(connection, sha256, lock=True)
+    if wheel.withdrawn or not wheel.suite_sha256:
+        raise Conflict(f"{wheel.filename} {'is withdrawn' if wheel.withdrawn else 'has no parity suite'}.")
+    if not (code := fit(card, wheel.info.architectures, wheel.info.ptx)):
+        raise Conflict(f"A {card} card cannot run {wheel.filename}.")
+    checks.add(connection, sha256, code if code.mode == "native" else Fit("ptx", card))
+    return code
+
+
+def withdraw(connection: Connection, sha256: str, reason: str) -> Wheel:
+    checks.remove(connection, sha256)
+    first_reason = sa.func.coalesce(wheels.c.withdrawn, reason)
+    return _update(connection, sha256, channel="withdrawn", withdrawn=first_reason, verified_for=[])
+
+
+def yank(connection: Connection, sha256: str, reason: str | None) -> Wheel:
+    return _update(connection, sha256, yanked=reason)
+
+
+def _code_that_ran(wheel: Wheel, report: ParityReport) -> Fit | None:
+    """Work it out from the card, and refuse a report that says otherwise."""
+    if report.suite_sha256 != wheel.suite_sha256:
+        raise InvalidInput(f"The report is for another suite than the one stored with {wheel.filename}.")
+    code = fit(report.card, wheel.info.architectures, wheel.info.ptx) if report.card else None
+    claimed = (report.mode, report.architecture)
+    if report.card and report.verdict != "inconclusive" and (not code or (code.mode, code.architecture) != claimed):
+        raise InvalidInput(f"A {report.card} card does not run the code of {wheel.filename} that the report names.")
+    return code
+
+
+def _in_index(channel: str, target: str) -> sa.ColumnElement[bool]:
+    return (wheels.c.target == target) & wheels.c.channel.in_(_LISTED_IN[channel])
+
+
+def _update(connection: Connection, sha256: str, **values: Any) -> Wheel:
+    connection.execute(wheels.update().where(wheels.c.sha256 == sha256).values(**values))
+    return get(connection, sha256)
+
+
+def _add_evidence(connection: Connection, report: AuditReport | ParityReport, by: str, handed_in: bool) -> None:
+    values = {"wheel": report.wheel_sha256, "report": report.model_dump(), "by": by, "handed_in": handed_in}
+    connection.execute(evidence.insert().values(values))
