@@ -1,0 +1,1 @@
+"""The operators of the Medical Detection Toolkit, under their own module paths, on detops."""

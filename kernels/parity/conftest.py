@@ -1,0 +1,8 @@
+"""The parity suite holds an installed wheel to the legacy operators' recorded results and to a plain reference.
+
+It needs torch, NumPy and pytest only, and never skips. `pytest -m "not gpu"` runs the half that needs no card.
+"""
+
+from devices import device, nms_variant, pool_variant, pytest_configure
+
+__all__ = ["device", "nms_variant", "pool_variant", "pytest_configure"]

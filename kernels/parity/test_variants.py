@@ -1,0 +1,86 @@
+"""The tables of variants: the choice, forcing, and each refusal."""
+
+import pytest
+import torch
+from cases import check_roi_align, noise, rois, scene
+from devices import NMS_VARIANTS, POOL_VARIANTS
+
+import detops
+
+
+def nms_call(count, device):
+    return detops.nms, *(part.to(device) for part in scene(count)), 0.5
+
+
+def pool_call(features, bins=(2, 2), count=3):
+    return detops.roi_align, features, rois(count, features.shape).to(features.device), bins
+
+
+def chosen(*call):
+    (name,) = (variant.name for variant in detops.explain(*call) if variant.chosen)
+    return name
+
+
+def assert_refuses(name, reason, function, *arguments):
+    variant = next(variant for variant in detops.explain(function, *arguments) if variant.name == name)
+    assert not variant.chosen
+    assert reason in variant.refusal
+    with detops.force_variant(name), pytest.raises(RuntimeError, match=f"'{name}' declines this input: .*{reason}"):
+        function(*arguments)
+
+
+def test_the_suite_runs_every_variant(device):
+    assert [variant.name for variant in detops.explain(*nms_call(5, device))] == NMS_VARIANTS[device]
+    assert [variant.name for variant in detops.explain(*pool_call(noise(1, 1, 4, 4).to(device)))] == POOL_VARIANTS[
+        device
+    ]
+
+
+def test_the_choice_follows_the_input(device):
+    assert [chosen(*nms_call(count, device)) for count in (100, 12000)] == NMS_VARIANTS[device]
+    planar = noise(1, 16, 30, 30).to(device)
+    calls = pool_call(planar, count=200), pool_call(planar.contiguous(memory_format=torch.channels_last))
+    assert [chosen(*call) for call in calls] == {"cpu": ["packed", "in_place"], "cuda": ["planar", "channels_last"]}[
+        device
+    ]
+
+
+def test_an_unknown_variant_is_named_with_the_known_ones(device):
+    function, *arguments = nms_call(5, device)
+    with detops.force_variant("best"), pytest.raises(RuntimeError, match=f"'best'.*{', '.join(NMS_VARIANTS[device])}"):
+        function(*arguments)
+    assert len(function(*arguments)) > 0
+
+
+def test_packed_refuses_few_channels():
+    assert_refuses("packed", "fewer than 8 channels", *pool_call(noise(1, 7, 4, 4)))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("device", [("cuda",)], indirect=True, ids=["cuda"])
+class TestGpuRefusals:
+    """Each input lies just past a variant's limit. What runs in its place must be right."""
+
+    def test_pairs_refuses_many_boxes(self, device):
+        assert_refuses("pairs", "quadratic", *nms_call(2**16 + 1, device))
+
+    def test_channels_last_refuses_planar_maps(self, device):
+        assert_refuses("channels_last", "not side by side", *pool_call(noise(1, 8, 4, 4).to(device)))
+
+    @pytest.mark.parametrize(("stored", "used"), [(8, slice(1, 5)), (8, slice(0, 6)), (9, slice(0, 8))])
+    def test_channels_last_refuses_misaligned_pixels(self, device, stored, used):
+        features = noise(2, 5, 5, stored).to(device)[..., used].movedim(-1, 1)
+        assert_refuses("channels_last", "not aligned", *pool_call(features))
+        check_roi_align(features, rois(5, features.shape), (2, 2))
+
+    @pytest.mark.parametrize("name", ["channels_last", "planar"])
+    def test_tables_refuse_more_taps_than_fit(self, device, name):
+        features = noise(1, 2, 7000, 4).to(device).movedim(-1, 1)
+        assert_refuses(name, "shared memory", *pool_call(features))
+        check_roi_align(features, rois(3, features.shape), (2, 2))
+
+    def test_tables_refuse_offsets_past_32_bits(self, device):
+        # No memory is needed to ask: an empty batch has strides too.
+        features = torch.empty_strided((0, 4, 3, 2), (4, 1, 2**30, 4), device=device)
+        for name in ("channels_last", "planar"):
+            assert_refuses(name, "32 bits", detops.roi_align, features, torch.zeros(1, 5, device=device), 2)
