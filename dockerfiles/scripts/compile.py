@@ -18,8 +18,6 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-import setuptools
-from torch.utils import cpp_extension
 from wheel.wheelfile import WheelFile
 
 PREFIX = Path(sys.prefix)
@@ -30,6 +28,8 @@ CUDA = PREFIX / "targets/x86_64-linux"
 
 def configure(backend: str, source: Path) -> list[str]:
     """Point cpp_extension at the compilers, and return the device compiler's flags for this machine's paths."""
+    from torch.utils import cpp_extension
+
     compiler = str(PREFIX / f"bin/{TRIPLE}-g++")
     os.environ.update(CC=compiler, CXX=compiler, LDSHARED=f"{compiler} -shared", LDCXXSHARED=f"{compiler} -shared")
     os.environ.update(CFLAGS="-O2", CXXFLAGS="-O2")
@@ -53,7 +53,11 @@ def path_maps(source: Path) -> list[str]:
     return [f"-ffile-prefix-map={source}/=", f"-ffile-prefix-map={PREFIX}=/opt/env"]
 
 
-def build(spec: dict[str, Any], backend: str, source: Path, work: Path) -> Path:
+def build(spec: dict[str, Any], source: Path, work: Path) -> Path:
+    import setuptools  # here, as these take seconds to import, and often every library is there already
+    from torch.utils import cpp_extension
+
+    backend = spec["backend"]
     device_flags = configure(backend, source)
     exports = work / "exports.map"
     exports.write_text("{ global: PyInit_*; local: *; };")
@@ -117,7 +121,7 @@ def main(inputs: Path, outputs: Path) -> None:
             print(f"{'Reusing' if library.exists() else 'Compiling'} {spec['path']}", flush=True)
             if not library.exists():
                 library.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(build(spec, spec["backend"], inputs / "source", work), library)
+                shutil.copyfile(build(spec, inputs / "source", work), library)
         for path in contents.rglob("*"):
             path.chmod(0o755 if path.is_dir() or path.suffix == ".so" else 0o644)
         with WheelFile(work / plan["filename"], "w") as wheel:

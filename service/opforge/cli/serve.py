@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -40,6 +41,9 @@ def worker(
     server: options.Server = None,
     engine: options.EngineName = None,
     builds: Annotated[bool, typer.Option(help="--no-builds: GPU parity only.")] = True,
+    heartbeat: Annotated[
+        Path | None, typer.Option(help="Touch this file at each heartbeat, for health checks.")
+    ] = None,
 ) -> None:
     """Compile jobs, one at a time, and run parity on this machine's cards.
 
@@ -68,7 +72,7 @@ def worker(
             raise InvalidInput(f"OPFORGE_TOKEN must hold a token with the scope {' and '.join(sorted(missing))}.")
     elif settings.database_url:
         raise InvalidInput("With PostgreSQL a worker moves its files through the API. Name it with --server.")
-    with _running(Worker(settings, Database(settings), files, builds=builds)):
+    with _running(Worker(settings, Database(settings), files, builds=builds, heartbeat=heartbeat)):
         signal.pause()
 
 

@@ -54,12 +54,12 @@ def normalise(code: str) -> str:
     text = re.sub(r"(?<=[^\w\s] )\( (\$?\w+) \) ", r"\1 ", text)
     text = re.sub(r"= \( ([^()]+) \) \? ", r"= \1 ? ", text)
     for copy, original in re.findall(r"(?<=; )(\w+) = ([A-Za-z_]\w*) ;", text):
-        if _assignments(copy, text) == 1:
+        if assignments(copy, text) == 1:
             text = re.sub(rf"\b{copy}\b", original, text.replace(f"; {copy} = {original} ;", ";"))
     return text
 
 
-def _assignments(name: str, text: str) -> int:
+def assignments(name: str, text: str) -> int:
     return len(re.findall(rf"\b{name} (?:[-+*/]?=|\+\+|--) ", text))
 
 
@@ -77,8 +77,8 @@ def find(statements: Sequence[str], body: str) -> Iterator[Bindings]:
             names |= match.groupdict()
         else:
             expected = re.sub(r"\$(\w+)", lambda variable: names[variable[1]], "".join(templates))  # noqa: B023
-            computed = {name for name in names.values() if _assignments(name, expected)}
-            if all(_assignments(name, body) == _assignments(name, expected) for name in computed):
+            computed = {name for name in names.values() if assignments(name, expected)}
+            if all(assignments(name, body) == assignments(name, expected) for name in computed):
                 yield names
 
 

@@ -10,7 +10,7 @@ from enum import StrEnum
 from itertools import product
 
 from opforge.doctor.files import Source
-from opforge.doctor.formulas import Bindings, Function, find, functions
+from opforge.doctor.formulas import Bindings, Function, assignments, find, functions
 
 
 class Operation(StrEnum):
@@ -94,7 +94,9 @@ Recognised = tuple[Operation, Arithmetic, int] | None
 
 def _axes(statements: Sequence[str], kernel: Function) -> list[Bindings]:
     """The matches, one for each axis, in the order of their output sizes among the parameters."""
+    changed = {name for name in kernel.parameters if assignments(name, kernel.body)}
     axes = [axis for axis in find(statements, kernel.body) if axis["K"] in kernel.parameters]
+    axes = [axis for axis in axes if changed.isdisjoint(axis.values())]
     return sorted(axes, key=lambda axis: kernel.parameters.index(axis["K"]))
 
 

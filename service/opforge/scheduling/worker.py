@@ -6,6 +6,7 @@ import socket
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from opforge.catalog.load import load_catalog
@@ -26,7 +27,15 @@ if TYPE_CHECKING:
 
 
 class Worker:
-    def __init__(self, settings: Settings, database: Database, files: Files, *, builds: bool = True) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        database: Database,
+        files: Files,
+        *,
+        builds: bool = True,
+        heartbeat: Path | None = None,
+    ) -> None:
         name = f"{socket.gethostname()}-{secrets.token_hex(3)}"
         self._owner_prefix = f"worker/{database.read(workers.deployment)}/"
         engine = choose_engine(settings, self._owner_prefix + name, event)
@@ -34,14 +43,15 @@ class Worker:
         self._info = workers.WorkerInfo(id=name, engine=engine.name, builds=builds, cards=find_cards())
         if not builds and not self._info.cards:
             raise InvalidInput("This worker does not build and finds no card. Check `nvidia-smi`, or /dev/kfd for AMD.")
+        self._heartbeat = heartbeat
         self._stopping = threading.Event()
         self._threads: list[threading.Thread] = []
         self._builder: Builder | None = None
 
     def start(self) -> None:
         database, queue = self._pipeline.database, None
-        database.write(workers.beat, self._info)
-        self._repeat(lambda: database.write(workers.beat, self._info))
+        self._beat()
+        self._repeat(self._beat)
         if self._info.builds:
             from opforge.scheduling.builder import Builder  # a GPU node needs no DBOS
             from opforge.scheduling.queue import Queue
@@ -63,6 +73,11 @@ class Worker:
             thread.join(10)
         with suppress(OpforgeError):
             self._pipeline.database.write(workers.remove, self._info.id)
+
+    def _beat(self) -> None:
+        self._pipeline.database.write(workers.beat, self._info)
+        if self._heartbeat:
+            self._heartbeat.touch()
 
     def _repeat(self, task: Callable[[], None]) -> None:
         def loop() -> None:

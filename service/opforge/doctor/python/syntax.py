@@ -5,8 +5,6 @@ import re
 import warnings
 from dataclasses import dataclass
 
-import libcst
-
 # Each stand-in is as long as the text that it replaces, so that offsets into the file stay true.
 ASYNC_STAND_IN = "asyn_"
 ASYNC_ARGUMENT = re.compile(r"async(?<!\wasync)(?=\s*=[^=])")
@@ -14,6 +12,7 @@ PYTHON2_STATEMENT = re.compile(
     r"\n[ \t]*(?:(?:print|exec)(?P<space> )[ ]*[\w'\"]|except [\w.()]+(?:, [\w.()]+\))?(?P<comma>,) ?\w+ ?:"
     r"|raise [\w.]+(?P<raised>,))"
 )
+_NEWER_SYNTAX = re.compile(r"""^\s*(?:type \w+ *[=[]|(?:async )?(?:def|class) \w+\[)|\b[ft]["']""")
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 _MOST_LINES_BLANKED = 20
 
@@ -30,7 +29,8 @@ def parse(text: str) -> Parsed:
     text = ASYNC_ARGUMENT.sub(ASYNC_STAND_IN, re.sub(r"\r(?!\n)", "\n", text) if "\r" in text else text)
     if isinstance(result := attempt(text), ast.Module):
         return Parsed(result, text)
-    is_newer = _is_newer_python(text)
+    # Syntax that is newer than this Python is no fault of the file, and holds nothing that is too old.
+    is_newer = bool(_NEWER_SYNTAX.search(result.text or "")) or result.msg.startswith("f-string")
     old = None if is_newer else PYTHON2_STATEMENT.search("\n" + text)
     text = PYTHON2_STATEMENT.sub(_as_python3, "\n" + text)[1:]
     lines, error = _LINE.findall(text), None
@@ -53,14 +53,6 @@ def attempt(text: str) -> ast.Module | SyntaxError:
             return error
         except (ValueError, RecursionError, MemoryError) as error:
             return SyntaxError(str(error) or "too deeply nested")
-
-
-def _is_newer_python(text: str) -> bool:
-    """LibCST knows the newest grammar. Lines that only it can read hold nothing that is too old."""
-    try:
-        return not PYTHON2_STATEMENT.search(text) and bool(libcst.parse_module(text))
-    except (libcst.ParserSyntaxError, libcst.CSTValidationError):
-        return False
 
 
 def _as_python3(statement: re.Match[str]) -> str:

@@ -77,10 +77,9 @@ def _check_divisions(module: Module, flow: Flow) -> None:
     for node in flow.known:
         if not isinstance(node, Division) or node not in flow[node].quotients:
             continue
-        dividend, divisor = (node.left, node.right) if isinstance(node, ast.BinOp) else (node.target, node.value)
         if node in indexing:
             # A negative quotient was truncated, and // would floor it.
-            certain = flow[dividend].dtype is Dtype.INDEX and flow[divisor].dtype is not Dtype.INTEGER
+            certain = flow[node].dtype is Dtype.INDEX
             module.report(rules.INDEX_DIVISION, node, fix=rewrites.floor_division if certain else None)
         elif node not in rounded:
             module.report(rules.INTEGER_DIVISION, node)

@@ -72,7 +72,7 @@ def of_method(name: str, receiver: Value, call: ast.Call, arguments: Sequence[as
         places = [*arguments, *named.values()]
         return _with_options(replace(receiver, cuda=False), places) if is_tensor or _names_cuda(places) else UNKNOWN
     if name in _CASTS and not arguments:
-        return receiver if receiver.dtype is Dtype.INDEX and name in ROUNDING else receiver.tensor(_CASTS[name])
+        return receiver.tensor(Dtype.INDEX if receiver.dtype is Dtype.INDEX and name in ROUNDING else _CASTS[name])
     if name in _RANKINGS:  # list.sort and ndarray.sort return nothing, so a result that is used is torch's
         return Value(Sort.RANKING, cuda=receiver.cuda)
     if name == "size":
@@ -118,27 +118,25 @@ def concatenation(parts: Sequence[Value]) -> Value:
 
 
 def of_operator(node: Division, left: Value, right: Value) -> Value:
+    """The dtype is the one that an old torch gave: a quotient of integers was an integer."""
     cuda, quotients = left.cuda or right.cuda, left.quotients | right.quotients
     if Sort.TENSOR not in (left.sort, right.sort):
-        if left.sort is right.sort is Sort.INT and not isinstance(node.op, ast.Div | ast.Pow):
-            return left
-        is_float = isinstance(node.op, ast.Div) or Sort.FLOAT in (left.sort, right.sort)
-        return Value(
-            Sort.FLOAT if is_float and {left.sort, right.sort} <= {Sort.INT, Sort.FLOAT} else Sort.UNKNOWN, cuda=cuda
-        )
-    whole = [value.sort is Sort.INT or value.is_integer_tensor or bool(value.quotients) for value in (left, right)]
-    divides_integers = whole[0] and left.sort is Sort.TENSOR and (whole[1] or right.sort is Sort.UNKNOWN)
-    if isinstance(node.op, ast.Div):
-        return Value(Sort.TENSOR, cuda=cuda, quotients=quotients | {node} if divides_integers else frozenset())
-    if quotients:
-        return Value(Sort.TENSOR, cuda=cuda, quotients=quotients)
-    if isinstance(node.op, ast.Mod | ast.FloorDiv) and divides_integers:
-        return Value(Sort.TENSOR, left.dtype, cuda)
-    if all(whole):
+        return Value(_sort_of_numbers(node.op, {left.sort, right.sort}), cuda=cuda)
+    whole = all(value.sort is Sort.INT or value.is_integer_tensor for value in (left, right))
+    divides = isinstance(node.op, ast.Div | ast.FloorDiv | ast.Mod)
+    if whole or (divides and left.is_integer_tensor and right.sort is Sort.UNKNOWN):
         signed = isinstance(node.op, ast.Sub) or Dtype.INTEGER in (left.dtype, right.dtype)
-        return Value(Sort.TENSOR, Dtype.INTEGER if signed else Dtype.INDEX, cuda)
-    is_logic = isinstance(node.op, ast.BitAnd | ast.BitOr | ast.BitXor)
-    return concatenation([left, right]) if is_logic else Value(Sort.TENSOR, cuda=cuda)
+        quotients |= {node} if isinstance(node.op, ast.Div) else set()
+        return Value(Sort.TENSOR, Dtype.INTEGER if signed else Dtype.INDEX, cuda, quotients)
+    if isinstance(node.op, ast.BitAnd | ast.BitOr | ast.BitXor):
+        return concatenation([left, right])
+    return Value(Sort.TENSOR, cuda=cuda, quotients=quotients)
+
+
+def _sort_of_numbers(operator: ast.operator, sorts: set[Sort]) -> Sort:
+    if not sorts <= {Sort.INT, Sort.FLOAT}:
+        return Sort.UNKNOWN
+    return Sort.FLOAT if Sort.FLOAT in sorts or isinstance(operator, ast.Div | ast.Pow) else Sort.INT
 
 
 def _with_options(value: Value, options: Sequence[ast.expr]) -> Value:

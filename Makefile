@@ -1,0 +1,46 @@
+PYTHON ?= python3
+TARGET ?=
+BIN := .venv/bin
+TORCH := .cache/torch/bin
+export OPFORGE_BASE_IMAGE
+
+.PHONY: wheel serve test test-service test-kernels lint images
+
+wheel: .venv/installed  ## A detops wheel in dist/, for this machine or for TARGET=sm_86
+	$(BIN)/opforge build $(if $(TARGET),--target '$(TARGET)') --out dist
+
+serve: .venv/installed
+	$(BIN)/opforge serve
+
+test: test-service test-kernels
+
+test-service: .venv/dev .cache/torch/installed
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/dev .cache/torch/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy service/opforge benchmarks dockerfiles/scripts/install_packages.py
+
+images:  ## The images of compose.yaml, without a registry. Needs mmdebstrap.
+	docker image inspect opforge/base:trixie >/dev/null 2>&1 || \
+	    mmdebstrap --variant=apt --include=ca-certificates trixie | docker import - opforge/base:trixie
+	$(if $(OPFORGE_CA_BUNDLE),cp '$(OPFORGE_CA_BUNDLE)' ca.crt)
+	docker build --network host --build-arg BASE_IMAGE=opforge/base:trixie -t opforge/postgres -f dockerfiles/postgres.Dockerfile dockerfiles
+	docker build --network host --build-arg BASE_IMAGE=opforge/base:trixie -t opforge/service -f dockerfiles/service.Dockerfile .
+
+.venv/installed: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "opforge needs Python 3.11 or newer: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/dev: .venv/installed
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+# What users have: a newer torch than the toolchain's, from pip, with torchvision to compare against.
+.cache/torch/installed:
+	$(PYTHON) -m venv .cache/torch
+	$(TORCH)/pip install --quiet torch==2.14.1 torchvision==0.29.1 numpy pytest hypothesis setuptools wheel
+	touch $@

@@ -1,0 +1,50 @@
+# Builds every CUDA target on an opforge server, one job a target.
+# Set the variable OPFORGE_SERVER and the secret OPFORGE_TOKEN (scopes: read, build). The runners must reach the server.
+name: wheels
+
+on:
+  workflow_dispatch:
+  push:
+    tags: ["v*"]
+
+permissions:
+  contents: read
+
+env:
+  OPFORGE_SERVER: ${{ vars.OPFORGE_SERVER }}
+  OPFORGE_TOKEN: ${{ secrets.OPFORGE_TOKEN }}
+
+jobs:
+  targets:
+    runs-on: ubuntu-latest
+    outputs:
+      matrix: ${{ steps.ask.outputs.matrix }}
+    steps:
+      - id: ask
+        run: |
+          matrix=$(curl -sS --fail-with-body -H "Authorization: Bearer $OPFORGE_TOKEN" \
+            "$OPFORGE_SERVER/v1/matrix?targets=all-cuda")
+          echo "matrix=$matrix" >> "$GITHUB_OUTPUT"
+
+  wheel:
+    needs: targets
+    runs-on: ubuntu-latest
+    strategy:
+      fail-fast: false
+      matrix: ${{ fromJSON(needs.targets.outputs.matrix) }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: pip install .  # in another repository, give opforge's git URL
+      - run: opforge build --target "$TARGET" --junit junit.xml  # add --require verified where cards are at hand
+        env:
+          TARGET: ${{ matrix.target }}
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: ${{ matrix.target }}
+          path: |
+            dist/*.whl
+            junit.xml

@@ -1,0 +1,121 @@
+import os
+import shutil
+from contextlib import closing
+
+import docker
+import pytest
+from fastapi.testclient import TestClient
+from hypothesis import settings as hypothesis_settings
+
+from opforge.api.server import make_app, open_service
+from opforge.settings import Settings
+from opforge.store.database import Database
+from opforge.store.files import LocalFiles
+from support import SITE, TORCH_PYTHON, Postgres, Site, missing
+
+hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=200)
+hypothesis_settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_settings(monkeypatch):
+    for name in [name for name in os.environ if name.startswith("OPFORGE_")]:
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="session")
+def program():
+    return lambda name: shutil.which(name) or missing(name)
+
+
+@pytest.fixture(scope="session")
+def docker_client():
+    try:
+        client = docker.from_env()
+        client.ping()
+    except Exception:
+        missing("a Docker engine")
+    return client
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if not Postgres.FOUND:
+        missing("PostgreSQL")
+    with closing(Postgres()) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def torch_python():
+    return TORCH_PYTHON if TORCH_PYTHON.exists() else missing("the torch that `make test` installs")
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database_url(request):
+    return request.getfixturevalue("postgres").new_database() if request.param == "postgres" else None
+
+
+@pytest.fixture
+def database(tmp_path, database_url):
+    opened = Database(Settings(home=tmp_path / "home", database_url=database_url))
+    yield opened
+    opened.engine.dispose()
+
+
+@pytest.fixture
+def files(tmp_path):
+    return LocalFiles(tmp_path / "home")
+
+
+@pytest.fixture
+def api(tmp_path):
+    """Makes the application in this process, with no worker."""
+
+    def make(*, loopback=True, **settings):
+        service = open_service(Settings(home=tmp_path / "home", catalog=SITE, **settings), loopback=loopback)
+        headers = {"Authorization": f"Bearer {settings['token']}"} if "token" in settings else {}
+        client = TestClient(make_app(service), base_url="http://localhost", headers=headers)
+        client.service, client.database, client.files = service, service.database, service.files
+        return client
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def warm(tmp_path_factory):
+    """A home in which the tiny recipe has been built for real, for `cpu` and `sm_52`."""
+    site = Site(tmp_path_factory.mktemp("warm"))
+    site.run("build", "tiny", "--target", "cpu", "sm_52")
+    site.wheels = {path.name.split("+")[1].split("-")[0]: path for path in (site.folder / "dist").iterdir()}
+    return site
+
+
+@pytest.fixture
+def site(tmp_path):
+    with closing(Site(tmp_path)) as made:
+        yield made
+        for process in made.processes:
+            print(f"--- {process.args[3:]}\n{process.log.read_text()[-6000:]}")
+
+
+@pytest.fixture
+def docker_site(site, docker_client):
+    site.settings["engine"] = "docker"
+    return site
+
+
+@pytest.fixture(params=["host", "docker"])
+def either_site(request):
+    return request.getfixturevalue("docker_site" if request.param == "docker" else "site")
+
+
+@pytest.fixture
+def containers(docker_client):
+    """Lists the containers of steps that were made since the test began."""
+
+    def current():
+        return docker_client.containers.list(all=True, filters={"label": "opforge.owner"}, ignore_removed=True)
+
+    before = {container.id for container in current()}
+    return lambda: [container for container in current() if container.id not in before]

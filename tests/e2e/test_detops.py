@@ -1,0 +1,86 @@
+"""The main job: POST a build of detops, install the wheels with pip, and run the operators."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+
+from support import ROOT, Site, sha256
+
+OPERATORS = """
+import json, torch, detops
+from cuda_functions.nms_3D.pth_nms import nms_gpu
+from cuda_functions.roi_align_2D.roi_align.crop_and_resize import CropAndResizeFunction
+
+dets = torch.tensor([[0, 0, 9, 9, 0, 9, 0.8], [0, 0, 9, 9, 0, 8, 0.9], [20, 20, 29, 29, 0, 9, 0.1]])
+image = torch.arange(8.0).view(1, 1, 1, 8)
+crop = CropAndResizeFunction(1, 4)(image, torch.tensor([[0.0, 0, 1, 1]]), torch.zeros(1).int())
+print(json.dumps([nms_gpu(dets, 0.5).tolist(), crop.flatten().tolist(), torch.__version__]))
+"""
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    with closing(Site(tmp_path_factory.mktemp("detops"), engine=None)) as site:
+        posted = site.serve().post("/v1/builds", json={"recipe": "detops", "targets": ["cpu", "sm_52"]})
+        assert posted.status_code == 202
+        with site.http.stream("GET", f"{posted.headers['Location']}/jobs/cpu/log?follow=true", timeout=1200) as log:
+            site.log = log.read().decode()
+        site.jobs = {job["target"]: job for job in site.finished(posted.json()["id"])["jobs"]}
+        yield site
+
+
+def test_the_build_succeeds_and_its_log_was_streamed(served):
+    assert [(job["state"], job["error"]) for job in served.jobs.values()] == [("succeeded", None)] * 2
+    assert served.jobs["cpu"]["wheel"]["channel"] == "verified"
+    assert served.log.index("== compile") < served.log.index("== CPU parity") < served.log.index("== publish")
+
+
+@pytest.mark.parametrize("target", ["cpu", "sm_52"])
+def test_pip_installs_a_wheel_that_passes_on_a_later_torch_and_another_python(served, torch_python, tmp_path, target):
+    index = f"{served.url}/simple/candidate/{target}/"
+    pip = [torch_python, "-m", "pip", "--isolated", "install", "--no-deps", "--index-url", index, "--target", tmp_path]
+    subprocess.run([*pip, "detops"], check=True, env=os.environ | {"PIP_CONFIG_FILE": os.devnull})
+    options = {"cwd": tmp_path, "check": True, "stdout": subprocess.PIPE}
+    keep, crop, torch = json.loads(subprocess.run([torch_python, "-c", OPERATORS], **options).stdout)
+    assert (keep, crop, torch[:4]) == ([1, 2], [0.5, 2.5, 4.5, 6.5], "2.14")
+    suite = next(tmp_path.glob("detops-*.dist-info/opforge/suite"))
+    subprocess.run([torch_python, "-m", "pytest", "-q", "-m", "not gpu", suite], cwd=tmp_path, check=True)
+
+
+def test_the_gpu_wheel_passed_on_a_torch_without_cuda(served):
+    evidence = served.http.get(f"/v1/wheels/{served.jobs['sm_52']['wheel']['sha256']}").json()["evidence"]
+    assert [evidence[1]["report"][key] for key in ("mode", "verdict", "torch")] == ["cpu", "passed", "2.10.0"]
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_opforge_installed_outside_the_checkout_builds_detops(served, site, tmp_path, source):
+    """It borrows this environment's dependencies. It reuses the libraries only if it carries the same sources."""
+    clone, environment = tmp_path / "clone", tmp_path / "env"
+    files = subprocess.check_output(["git", "ls-files", "-co", "--exclude-standard"], cwd=ROOT, text=True).splitlines()
+    for name in (name for name in files if (ROOT / name).is_file()):
+        (clone / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / name, clone / name)
+    subprocess.run([sys.executable, "-m", "venv", environment], check=True)
+    pip = [environment / "bin/pip", "--quiet"]
+    if source == "git":
+        git = ["git", "-c", "user.name=x", "-c", "user.email=x@example.org", "-C", clone]
+        for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "x"]):
+            subprocess.run([*git, *command], check=True)
+        wanted = f"git+file://{clone}"
+    else:
+        subprocess.run([*pip, "wheel", "--no-deps", "-w", tmp_path / "wheel", clone], check=True)
+        [wanted] = (tmp_path / "wheel").iterdir()
+    subprocess.run([*pip, "install", "--no-deps", wanted], check=True)
+    shutil.rmtree(clone)
+    ours = next(path for path in sys.path if path.endswith("site-packages"))
+    (next(environment.glob("lib/*/site-packages")) / "dependencies.pth").write_text(ours)
+    shutil.copytree(served.home / "cache/libraries", site.home / "cache/libraries")
+    site.command = [environment / "bin/opforge"]
+    built = site.run("build", "--target", "cpu", catalog=None)
+    assert sha256(site.folder / built.stdout.strip()) == served.jobs["cpu"]["wheel"]["sha256"]
+    assert "Matrix" in site.serve("--no-worker", catalog=None).get("/").text

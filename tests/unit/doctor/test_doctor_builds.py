@@ -1,0 +1,114 @@
+import pytest
+from doctor_samples import FFI_BUILD, examine, fat_binary, places
+
+from opforge.doctor.report import Binary
+
+OLD = {"build.py": FFI_BUILD}
+
+
+def found(root, name, text, others=()):
+    return [(f.rule, f.line) for f in examine(root, {name: text, **dict(others)}).findings if f.path == name]
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ("\n#include <THC/THC.h>\r\nTHCState* state;\nTHCudaCheck(x);", [("th-api", 2), ("th-api", 3)]),
+        ('#include "TH/TH.h"', [("th-api", 1)]),
+        ('AT_DISPATCH_FLOATING_TYPES(\n  x.type(), "op", [&] {});', [("dispatch-on-type", 2)]),
+        ('AT_DISPATCH_ALL_TYPES_AND(at::kHalf, xs[0].type(), "op", [&] {});', [("dispatch-on-type", 1)]),
+        ('const char* url = "http://a"; AT_CHECK(x);', [("at-check", 1)]),
+        ('AT_DISPATCH_FLOATING_TYPES(x.scalar_type(), "op", [&] { f(x.type(), 1); });', []),
+        ('AT_DISPATCH_FLOATING_TYPES(x.type().scalarType(), "op", [&] {});', []),
+        ("#include <THC/THCAtomics.cuh>\n#include <THC/THCDeviceUtils.cuh>\nint THREADS, WIDTHTensor;", []),
+        ("// #include <THC/THC.h>\n/* THCState\n*/", []),
+        ("#if TORCH_VERSION_MINOR < 11\n#include <THC/THC.h>\n#endif", []),
+        ("#ifdef WITH_CUDA\n#include <THC/THC.h>\n#endif", [("th-api", 2)]),
+    ],
+)
+def test_dead_native_apis(tmp_path, code, expected):
+    assert found(tmp_path, "op.cu", code) == expected
+
+
+def test_a_dead_name_that_the_repository_defines_is_alive(tmp_path):
+    assert found(tmp_path, "op.cpp", "AT_CHECK(x);", {"compat.h": "#define AT_CHECK TORCH_CHECK"}) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("requirements.txt", "six\ntorch==0.4.1\n"),
+        ("Requirements-dev.TXT", "six\r\nTorch == 0.4.1 # old\r\n"),
+        ("requirements.txt", "six\ntorch==1.4.0+cu100\n".encode("utf-16")),
+        ("requirements.txt", "six\ntorch==1.4.0\n".encode("utf-8-sig")),
+        ("requirements/base.in", "six\ntorch>=1.0,<1.5"),
+        ("requirements.txt", "six\ntorch~=1.4"),
+        ("requirements.txt", "six\ntorchvision==0.2.*"),
+        ("environment.yml", "dependencies:\n  - pytorch=0.4.1=py36_cuda9.0"),
+        ("setup.py", "setup(\n  install_requires=['torch<=1.2'])"),
+        ("pyproject.toml", '[tool.poetry.dependencies]\ntorch = "^1.4"'),
+        ("Pipfile", '[packages]\ntorch = "==1.1.0"'),
+        ("docker/Dockerfile", "\nFROM pytorch/pytorch:0.4.1-cuda9-cudnn7-devel"),
+        ("README.md", "# Use\n    pip install torch-0.3.1-cp36-cp36m-linux_x86_64.whl"),
+    ],
+)
+def test_old_pins(tmp_path, name, text):
+    assert found(tmp_path, name, text) == [("old-pin", 2)]
+
+
+@pytest.mark.parametrize(
+    "text", ["torch", "torch>=0.4", "torch<3", "torch==2.*", "torch~=2.1", "# torch==0.4", "efficientnet_pytorch==0.7"]
+)
+def test_pins_that_admit_a_current_torch(tmp_path, text):
+    assert found(tmp_path, "requirements.txt", text, OLD) == []
+
+
+def test_a_version_in_a_sentence_is_no_pin(tmp_path):
+    assert found(tmp_path, "README.md", "For pytorch<=0.4.1, see the other branch.") == []
+
+
+def test_a_recent_pin_matters_only_where_detops_may_be_needed(tmp_path):
+    pins = "torch==2.3.1\nnumpy==1.15.3\nnumpy==1.26.4"
+    assert found(tmp_path, "requirements.txt", pins) == []
+    assert found(tmp_path, "requirements.txt", pins, OLD) == [("conflicting-pin", 1), ("conflicting-pin", 2)]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("make.sh", "cd src\nnvcc -c op.cu -arch=sm_52"),
+        ("README.md", "Run:\r\n`nvcc -gencode arch=compute_61,code=SM_61`"),
+        ("Makefile", '\nexport TORCH_CUDA_ARCH_LIST="5.2;6.1+PTX"'),
+        ("CMakeLists.txt", "\nset(CMAKE_CUDA_ARCHITECTURES 60 61)"),
+        ("setup.py", "import os\nos.environ['TORCH_CUDA_ARCH_LIST'] = '3.5 7.0'"),
+    ],
+)
+def test_flags_for_old_cards_only(tmp_path, name, text):
+    assert found(tmp_path, name, text) == [("old-architectures", 2)]
+
+
+def test_other_architectures_are_noted_in_legacy_repositories_only(tmp_path):
+    text = "nvcc -arch=sm_61\nnvcc -arch=sm_90a\nnvcc -arch=[yours]\n| Titan X | sm_52 |"
+    assert found(tmp_path, "README.md", text) == []
+    assert found(tmp_path, "README.md", text, OLD) == [("architecture-flag", line) for line in (1, 2, 3, 4)]
+
+
+def test_binaries_are_read_and_not_vouched_for(tmp_path):
+    files = {"a/op.so.1": fat_binary(52), "b.cu.o": fat_binary(61), "cpu.so": b"\x7fELF", "pointer.so": "version 1"}
+    assert examine(tmp_path, OLD | files).binaries == [
+        Binary("a/op.so.1", ("sm_52",), ("sm_52",), verified=False),
+        Binary("b.cu.o", ("sm_61",), ("sm_61",), verified=False),
+        Binary("cpu.so", (), (), verified=False),
+    ]
+
+
+def test_a_modern_repository_has_nothing_to_report(tmp_path):
+    files = {
+        "pyproject.toml": 'dependencies = ["torch>=2.4", "numpy<3"]',
+        "setup.py": "flags = ['-gencode', 'arch=compute_80,code=sm_80']",
+        "op/kernel.cu": '__global__ void add(float* x) {}\nAT_DISPATCH_FLOATING_TYPES(x.scalar_type(), "add", f);',
+        "op/train.py": "import torch\ntype Batch = list\nstate = torch.load(path)\nshare = state.argmax(dim=0) / 3\n",
+    }
+    report = examine(tmp_path, files)
+    assert (places(report), report.operators, report.uncovered, report.binaries, report.skipped) == ([],) * 5
+    assert report.files == 4

@@ -1,0 +1,77 @@
+import pytest
+
+from opforge.catalog.sources import read_folder
+from opforge.errors import InvalidInput
+from opforge.pipeline import render
+from opforge.pipeline.plan import make_plan
+from support import CATALOG, ROOT, tiny_copy, tiny_plan
+
+
+def classic(target, torch, python="3.12"):
+    return make_plan(CATALOG, read_folder(ROOT / "examples/boxops"), CATALOG.targets[target], torch, python)
+
+
+def test_wheel_names():
+    assert tiny_plan("sm_86").filename(1) == "tiny-1.0+sm86-cp310-abi3-manylinux_2_28_x86_64.whl"
+    assert tiny_plan("sm_86", name="my-op").filename(2).startswith("my_op-1.0+sm86.2-")
+
+
+def test_all_targets_share_the_cpu_library_and_no_gpu_library():
+    plans = [tiny_plan(name) for name in CATALOG.targets]
+    assert len({plan.library_key(plan.libraries[0]) for plan in plans}) == 1
+    assert len({plan.library_key(plan.libraries[-1]) for plan in plans}) == len({p.digest for p in plans}) == len(plans)
+
+
+def test_no_other_recipe_or_source_can_reach_a_cached_library(tmp_path):
+    def key(folder, edits=None, **options):
+        plan = make_plan(CATALOG, read_folder(tiny_copy(tmp_path / folder, edits, **options)), CATALOG.targets["cpu"])
+        return plan.library_key(plan.libraries[0])
+
+    original = key("a")
+    assert key("b", {"tiny/__init__.py": ("import torch", "import torch  # changed")}) == original
+    assert key("c", name="other") != original
+    assert key("d", {"twice.cpp": ("2 *", "3 *")}) != original
+    assert key("e", {"opforge.toml": ('"cpu"\n', '"cpu"\ncxx_flags = ["-O0"]\n')}) != original
+
+
+def test_dockerfiles_share_their_toolchain_layers():
+    def instructions(target):
+        lines = render.target_dockerfile(tiny_plan(target), 1).splitlines()
+        return [line for line in lines if line and not line.startswith("#")]
+
+    assert instructions("sm_52") == instructions("sm_90")
+    shared = instructions("cpu").index("COPY packages/cxx.txt /opt/packages/") + 3
+    assert instructions("cpu")[:shared] == instructions("sm_52")[:shared] == instructions("gfx90a")[:shared]
+
+
+def test_a_classic_wheel_says_what_it_is_for():
+    plan = classic("sm_90", "2.11", "Python 3.12.3")
+    assert plan.filename(1) == "boxops-0.1.0+sm90.torch2.11.0.cu130-cp312-cp312-manylinux_2_28_x86_64.whl"
+    metadata = render.wheel_contents(plan, 1)[f"{plan.stem(1)}.dist-info/METADATA"].decode()
+    assert "Requires-Python: ==3.12.*\nRequires-Dist: torch==2.11.0\n" in metadata
+    assert classic("sm_52", "2.11.0+cu126").toolchain.compiler_version == "12.6"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("sm_52", "2.11.0"), r"2.11.0\+cu130 has no code for sm_52. Ask for torch 2.11.0\+cu126"),
+        (("sm_52", "2.15.0"), "No build of this release has"),
+        (("sm_90", "2.13.0+cu118"), "Unknown CUDA build of torch 2.13.0 'cu118'"),
+        (("cpu", None), "Name both"),
+        (("cpu", "1.4"), "no torch from 2.10"),
+        (("cpu", "2.13; true"), "no torch from 2.10"),
+        (("cpu", "2.13", "3.7"), "no Python from 3.10"),
+        (("gfx90a", "2.13"), "not built for ROCm"),
+    ],
+)
+def test_combinations_that_cannot_exist_are_refused(arguments, message):
+    with pytest.raises(InvalidInput, match=message):
+        classic(*arguments)
+
+
+def test_needless_or_impossible_requests_for_a_stable_recipe_are_refused():
+    with pytest.raises(InvalidInput, match="Leave out"):
+        make_plan(CATALOG, CATALOG.sources("tiny"), CATALOG.targets["cpu"], "2.13.0")
+    with pytest.raises(InvalidInput, match="no GPU extension"):
+        tiny_plan("sm_90", extensions=CATALOG.sources("tiny").recipe.extensions[:1])
