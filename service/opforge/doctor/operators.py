@@ -25,6 +25,7 @@ class Copy:
     wrapper: Wrapper
     candidates: tuple[Kernel, ...]  # the kernels among the wrapper's sources
     built: tuple[Kernel, ...]  # those of them that may be the one that runs
+    own_folder: str | None  # the folder of its sources, if no other kind of kernel is built from there
 
     @property
     def kernel(self) -> Kernel | None:
@@ -42,10 +43,6 @@ class Copy:
             return None
         facts = (kernel.arithmetic, self.dimensions)
         return next((f for f in FAMILIES if (f.arithmetic, f.dimensions) == facts and calls <= f.names.keys()), None)
-
-    def owns(self, path: str) -> bool:
-        """Whether a file is there only to build or load this operator."""
-        return path == self.wrapper.path or (not self.wrapper.binding and path.startswith(_folder(self.wrapper.path)))
 
     @property
     def doubt(self) -> str:
@@ -68,9 +65,10 @@ def pair(
     binaries: Sequence[str],
 ) -> Copy:
     folder = _sources_folder(wrapper, code)
-    same = (kernel for kernel in kernels if kernel.operation is wrapper.operation)
-    candidates = tuple(kernel for kernel in same if folder is not None and kernel.path.startswith(folder))
-    return Copy(wrapper, candidates, _built(candidates, scripts, binaries))
+    inside = [kernel for kernel in kernels if folder is not None and kernel.path.startswith(folder)]
+    candidates = tuple(kernel for kernel in inside if kernel.operation is wrapper.operation)
+    is_own = not wrapper.binding and all(kernel.arithmetic or kernel in candidates for kernel in inside)
+    return Copy(wrapper, candidates, _built(candidates, scripts, binaries), folder if is_own else None)
 
 
 def _sources_folder(wrapper: Wrapper, code: Sequence[Source]) -> str | None:

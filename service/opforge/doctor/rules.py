@@ -87,7 +87,7 @@ SHADOWED = _rule(
 HIDDEN = _rule(
     "hidden-by-detops",
     Severity.BLOCKER,
-    Era.PROVES_LEGACY,
+    Era.ONLY_IN_LEGACY,
     "The detops wheel installs a package named cuda_functions, which Python would import in place of this folder. "
     "These modules are not known to be the toolkit's: rename the folder before you install detops.",
 )

@@ -30,7 +30,12 @@ _FLAG = re.compile(r"-arch[= ]|-gencode|gpu-architecture|arch=compute")
 _OLDEST_IN_CUDA_13 = 75
 
 
-def check_pins(source: Source) -> Iterator[Finding]:
+def check_script(source: Source) -> Iterator[Finding]:
+    yield from _check_pins(source)
+    yield from _check_architectures(source)
+
+
+def _check_pins(source: Source) -> Iterator[Finding]:
     text = _lower(source.text)
     is_manual = bool(_MANUAL.search(source.path))
     for match in _PIN.finditer(text):
@@ -79,7 +84,7 @@ def _admits(specifier: SpecifierSet, first: tuple[int, int]) -> bool:
     return True
 
 
-def check_architectures(source: Source) -> Iterator[Finding]:
+def _check_architectures(source: Source) -> Iterator[Finding]:
     text = _lower(source.text)
     if not any(word in text for word in ("sm_", "compute_", "-arch", "cuda_arch")):
         return

@@ -74,7 +74,7 @@ def test_sound_code_is_left_alone(tmp_path, body):
         ("i = x.topk(3)[1] - 5\nreturn x[i / 2]", "index-division"),
         ("i = x.long()\nreturn x[i / 2]", "index-division"),
         ("i = x.topk(3)[1]\nreturn (i / n).float()", "integer-division"),
-        ("return x.int().sum(), x.int() / 2", "integer-division"),
+        ("return x.int() / 2", "integer-division"),
         ("m = x.byte()\nreturn n[m]", "byte-mask"),
         ("int = 3\nreturn np.int", "removed-name"),
         ("pass\nreturn torch.symeig(x)", "removed-from-torch"),

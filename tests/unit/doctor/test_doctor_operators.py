@@ -199,3 +199,28 @@ def test_a_module_is_redirected_only_if_all_its_uses_are_served(tmp_path, use, r
 def test_host_only_extensions_are_listed(tmp_path):
     files = {"crf/dense.c": "#include <TH/TH.h>\nint dense_crf(THFloatTensor* x) {}", "box.pyx": "def overlaps(a): ..."}
     assert [found.name for found in examine(tmp_path, files).uncovered] == ["overlaps", "dense_crf"]
+
+
+def test_a_fork_that_has_ported_its_operators_needs_nothing(tmp_path):
+    files = {
+        "cuda_functions/nms_3D/pth_nms.py": "def nms_gpu(rows, limit): ...",
+        "model.py": "from cuda_functions.nms_3D.pth_nms import nms_gpu",
+    }
+    assert examine(tmp_path, files).findings == []
+
+
+def test_a_copy_under_any_name_is_found_and_served(tmp_path):
+    files = operator("lib/boxes", "suppress", NMS_WRAPPER, nms_kernel()) | {
+        "model.py": "from boxes.suppress import nms_gpu"
+    }
+    assert after_patch(tmp_path, files) == "from cuda_functions.nms_2D.pth_nms import nms_gpu"
+    assert [diagnose(tmp_path, detops_installed=installed).blocked for installed in (False, True)] == [True, False]
+
+
+def test_a_folder_that_builds_another_kernel_too_still_blocks(tmp_path):
+    files = operator("ops", "pth_nms", EITHER_NMS_WRAPPER, nms_kernel() + "__global__ void blur(int n) {}")
+    after_patch(tmp_path, files | {"model.py": "from ops.pth_nms import pth_nms"})
+    assert {(f.rule, f.severity, f.remedy) for f in diagnose(tmp_path).findings} == {
+        ("torch-ffi", "blocker", "person"),
+        ("th-api", "blocker", "person"),
+    }

@@ -3,21 +3,19 @@
 import gc
 import multiprocessing
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 
-from opforge.doctor import scripts
 from opforge.doctor.files import Source
 from opforge.doctor.patch import unified_diff
-from opforge.doctor.python import idioms, names, tensors
-from opforge.doctor.python.imports import Imports
 from opforge.doctor.python.module import Module
 from opforge.doctor.python.notebooks import Notebook
 from opforge.doctor.python.rewrites import apply_edits
 from opforge.doctor.report import Finding
 
+Check = Callable[[Module], None]
 _TEXT_PER_WORKER = 1_000_000
 
 
@@ -29,8 +27,8 @@ class Outcome:
     unread: str | None = None  # why some of the file was left out
 
 
-def check_files(sources: Sequence[Source], imports: Imports, legacy: bool) -> list[Outcome]:
-    check = partial(_check_file, imports=imports, legacy=legacy)
+def check_files(sources: Sequence[Source], *checks: Check) -> list[Outcome]:
+    check = partial(_check_file, checks=checks)
     workers = min(len(os.sched_getaffinity(0)), sum(len(source.text) for source in sources) // _TEXT_PER_WORKER, 8)
     if workers < 2:
         return [*map(check, sources)]
@@ -40,35 +38,26 @@ def check_files(sources: Sequence[Source], imports: Imports, legacy: bool) -> li
         return list(pool.map(check, sources, chunksize=len(sources) // (8 * workers) + 1))
 
 
-def _check_file(source: Source, imports: Imports, legacy: bool) -> Outcome:
+def _check_file(source: Source, checks: Sequence[Check]) -> Outcome:
     try:
-        if source.path.lower().endswith(".ipynb"):
-            return _check_notebook(source, imports, legacy)
-        module = _check(Module(source), imports, legacy)
-    except RecursionError:
-        return Outcome(source.path, unread="nested too deeply")
-    patch = b""
-    if module.edits:
-        old, new = (text.encode(source.encoding) for text in (source.text, apply_edits(source.text, module.edits)))
-        patch = unified_diff(source.path, old, new)
-    return Outcome(source.path, module.findings, patch, module.error and f"read in part: {module.error}")
-
-
-def _check_notebook(source: Source, imports: Imports, legacy: bool) -> Outcome:
-    try:
-        notebook = Notebook.read(source)
+        notebook = Notebook.read(source) if source.path.lower().endswith(".ipynb") else None
     except ValueError:
         return Outcome(source.path, unread="not a valid notebook")
-    module = _check(Module(notebook.python, editable=False), imports, legacy)
-    findings = [*module.findings, *scripts.check_pins(notebook.typed), *scripts.check_architectures(notebook.typed)]
-    return Outcome(source.path, [*map(notebook.locate, findings)], unread=module.error and "some cells are not Python")
+    module = Module(notebook.python, editable=False) if notebook else Module(source)
+    try:
+        for check in checks:
+            check(module)
+    except RecursionError:
+        return Outcome(source.path, unread="nested too deeply")
+    if notebook:
+        findings = [*map(notebook.locate, module.findings)]
+        return Outcome(source.path, findings, unread=module.error and "some cells are not Python")
+    return Outcome(source.path, module.findings, _patch(module), module.error and f"read in part: {module.error}")
 
 
-def _check(module: Module, imports: Imports, legacy: bool) -> Module:
-    imports.check(module)
-    names.check_names(module)
-    idioms.check_idioms(module)
-    tensors.check_tensors(module, legacy)
-    if legacy:
-        idioms.check_changed_defaults(module)
-    return module
+def _patch(module: Module) -> bytes:
+    if not module.edits:
+        return b""
+    source = module.source
+    old, new = (text.encode(source.encoding) for text in (source.text, apply_edits(source.text, module.edits)))
+    return unified_diff(source.path, old, new)

@@ -3,7 +3,7 @@
 import ast
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from opforge.doctor import rules
 from opforge.doctor.families import FAMILIES, TOOLKIT_PACKAGE, Family
@@ -11,7 +11,7 @@ from opforge.doctor.files import Source
 from opforge.doctor.operators import Copy
 from opforge.doctor.python import rewrites
 from opforge.doctor.python.module import Module, imported_names
-from opforge.doctor.report import Remedy
+from opforge.doctor.report import Finding, Remedy
 
 _TOOLKIT_FOLDERS = {family.module.split(".")[1] for family in FAMILIES if family.module.startswith(TOOLKIT_PACKAGE)}
 # Packages that people install, or take as a submodule, and do not copy.
@@ -31,6 +31,7 @@ class Imports:
         self._paths = {source.path for source in sources}
         self._packages = {source.path: source.text for source in sources if source.path.endswith("__init__.py")}
         self._folders = {part for path in self._paths for part in path.split("/")[:-1]}
+        self._replacements = {copy.family.module for copy in copies if copy.family}
         self._by_stem: dict[str, list[Copy]] = {}
         for copy in copies:
             self._by_stem.setdefault(posixpath.basename(_module_path(copy)), []).append(copy)
@@ -58,9 +59,9 @@ class Imports:
             )
         elif len({copy.family and copy.family.module for copy in copies}) == 1 and copies[0].family:
             self._replace(module, node, copies[0])
-        elif toolkit_folder in _TOOLKIT_FOLDERS and toolkit_folder not in self._folders:
+        elif toolkit_folder in _TOOLKIT_FOLDERS and not self._is_local(toolkit_folder):
             module.report(rules.ABSENT_OPERATOR, node, f"{module.code(node)}: detops has the toolkit's own rule here")
-        elif toolkit_folder and (self._has_served_folder() or toolkit_folder in _TOOLKIT_FOLDERS):
+        elif toolkit_folder and (any(map(_has_the_wheels_path, self._copies)) or toolkit_folder in _TOOLKIT_FOLDERS):
             module.report(rules.HIDDEN, node)
         elif copies:
             known = len(copies) == 1 and copies[0].kernel
@@ -69,12 +70,24 @@ class Imports:
             module.report(rules.ABSENT_OPERATOR, node, f"{name}: if it is the original, use {_ELSEWHERE[name]}")
 
     def _is_served(self, folder: str) -> bool:
-        """Whether the wheel's module of the same name computes what the repository's does."""
-        copies = [copy for copy in self._copies if f"/{TOOLKIT_PACKAGE}/{folder}/" in f"/{copy.wrapper.path}"]
-        return bool(copies) and all(map(is_served, copies))
+        """Whether the wheel's modules in that folder compute what the repository's copy does."""
+        if in_place := [copy for copy in self._copies if f"/{TOOLKIT_PACKAGE}/{folder}/" in f"/{copy.wrapper.path}"]:
+            return all(map(_has_the_wheels_path, in_place))
+        return any(module.startswith(f"{TOOLKIT_PACKAGE}.{folder}.") for module in self._replacements)
 
-    def _has_served_folder(self) -> bool:
-        return any(map(is_served, self._copies))
+    def _is_local(self, folder: str) -> bool:
+        return any(f"/{TOOLKIT_PACKAGE}/{folder}" in f"/{path}" for path in self._paths)
+
+    def check_shadowing(self) -> Iterator[Finding]:
+        """A folder without an __init__.py loses to an installed package. One with it wins."""
+        if any(module.startswith(TOOLKIT_PACKAGE) for module in self._replacements):
+            for path in self._packages:
+                if f"/{path}".endswith(f"/{TOOLKIT_PACKAGE}/__init__.py") and not self._is_subpackage(path):
+                    yield Source(path, "").finding(rules.SHADOWED, 1, f"package {TOOLKIT_PACKAGE}")
+
+    def _is_subpackage(self, path: str) -> bool:
+        parent = posixpath.dirname(posixpath.dirname(path))
+        return bool(parent) and f"{parent}/__init__.py" in self._packages
 
     def _loads(self, module: Module, name: str, copy: Copy) -> bool:
         """Whether `name` is the wrapper, or a name in it. Old projects edit sys.path, so any folder may be a root."""
@@ -108,7 +121,7 @@ class Imports:
 
     def _replace(self, module: Module, node: Import, copy: Copy) -> None:
         assert copy.family
-        if is_served(copy) and copy.owns(module.source.path):
+        if _has_the_wheels_path(copy) and module.source.path.startswith(posixpath.dirname(copy.wrapper.path)):
             return  # the wheel takes the place of the whole folder
         fix = self._redirection(module, node, copy, copy.family) if isinstance(node, ast.ImportFrom) else None
         module.report(rules.REPLACED_IMPORT, node, f"{module.code(node)}: use {copy.family.module}", fix)
@@ -127,7 +140,7 @@ class Imports:
         return None if others or uses - served else rewrites.importing_from(package, {node.names[0].name: name})
 
 
-def is_served(copy: Copy) -> bool:
+def _has_the_wheels_path(copy: Copy) -> bool:
     return copy.family is not None and f"/{_module_path(copy)}".endswith("/" + copy.family.module.replace(".", "/"))
 
 

@@ -20,14 +20,15 @@ _NUMPY_NAMES = {f"numpy.{name}" for name in _CONVERTING}
 _TAKING_INDICES = frozenset({"gather", "index_select", "scatter", "scatter_", "index_add_", "index_fill_", "take"})
 _TAKING_MASKS = frozenset({"masked_fill", "masked_fill_", "masked_select", "masked_scatter", "masked_scatter_"})
 
-_MAKES_INDICES = re.compile(r"\.(?:sort|topk|kthvalue|arg(?:max|min|sort)|nonzero|randperm|arange|max|min|long)\(")
-_MAKES_INTEGERS = re.compile(r"\.(?:int|sum)\(|LongTensor|IntTensor|torch\.(?:int|long)")
+_MAKES_INTEGERS = re.compile(
+    r"\.(?:(?:sort|topk|kthvalue|arg(?:max|min|sort)|nonzero|randperm|arange|max|min|long|int)\(|(?:Long|Int)Tensor)"
+)
 _DIVIDES = re.compile(r"/(?<!//)(?!/)")
 _MAKES_BYTES = ("ByteTensor", ".byte(", "torch.uint8")
 _MAKES_CUDA = re.compile(r"""cuda(?:\(|\.\w+Tensor|(?<=["']cuda))""")
 
 
-def check_tensors(module: Module, legacy: bool) -> None:
+def check_tensors(module: Module) -> None:
     text = module.source.text
     if "torch" not in text:
         return
@@ -40,9 +41,7 @@ def check_tensors(module: Module, legacy: bool) -> None:
             reaches_numpy and _MAKES_CUDA.search(code) and reaches_numpy.search(code)
         ):
             return True
-        return bool(
-            _DIVIDES.search(code) and (_MAKES_INDICES.search(code) or (legacy and _MAKES_INTEGERS.search(code)))
-        )
+        return bool(_DIVIDES.search(code) and _MAKES_INTEGERS.search(code))
 
     if not any(map(relevant, functions)):
         return

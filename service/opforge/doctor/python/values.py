@@ -87,8 +87,6 @@ def of_method(name: str, receiver: Value, call: ast.Call, arguments: Sequence[as
         return Value(Sort.RANKING, cuda=receiver.cuda)
     if name in _INDICES and "as_tuple" not in named:
         return receiver.tensor(Dtype.INDEX)
-    if name == "sum" and receiver.dtype in (Dtype.BOOL, Dtype.BYTE):
-        return receiver.tensor(Dtype.INTEGER)
     return receiver.tensor() if name in _ARITHMETIC else UNKNOWN
 
 
