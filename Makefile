@@ -2,9 +2,8 @@ PYTHON ?= python3
 TARGET ?=
 BIN := .venv/bin
 TORCH := .cache/torch/bin
-export OPFORGE_BASE_IMAGE
 
-.PHONY: wheel serve test test-service test-kernels lint images
+.PHONY: wheel serve test test-service test-kernels sanitize lint images
 
 wheel: .venv/installed  ## A detops wheel in dist/, for this machine or for TARGET=sm_86
 	$(BIN)/opforge build $(if $(TARGET),--target '$(TARGET)') --out dist
@@ -17,10 +16,21 @@ test: test-service test-kernels
 test-service: .venv/dev .cache/torch/installed
 	$(BIN)/pytest $(ARGS)
 
+test-kernels: .venv/installed .cache/torch/installed
+	rm -rf .cache/detops
+	wheel=$$(OPFORGE_HOME=.cache/home OPFORGE_ENVIRONMENTS=.cache/environments $(BIN)/opforge build --target cpu --out .cache/detops) && \
+	    $(TORCH)/pip install --quiet --no-deps --target .cache/detops/site "$$wheel"
+	PYTHONPATH=$(CURDIR)/.cache/detops/site $(TORCH)/python -m pytest -c /dev/null -p no:cacheprovider -m "not gpu" kernels/tests
+
+sanitize: .cache/torch/installed  ## The CPU kernels under AddressSanitizer and UBSan. Needs g++.
+	kernels/tests/sanitize.sh $(TORCH)/python
+
 lint: .venv/dev .cache/torch/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy service/opforge benchmarks dockerfiles/scripts/install_packages.py
+	$(BIN)/mypy --python-executable $(TORCH)/python kernels/detops kernels/cuda_functions examples/boxops/boxops \
+	    dockerfiles/scripts/compile.py dockerfiles/scripts/parity.py
 
 images:  ## The images of compose.yaml, without a registry. Needs mmdebstrap.
 	docker image inspect opforge/base:trixie >/dev/null 2>&1 || \

@@ -225,7 +225,11 @@ class Postgres:
 
     def call(self, program, *arguments):
         subprocess.run(
-            [Path(self.FOUND).with_name(program), *arguments], cwd=self.folder, user=self.user, check=True, stdout=subprocess.DEVNULL
+            [Path(self.FOUND).with_name(program), *arguments],
+            cwd=self.folder,
+            user=self.user,
+            check=True,
+            stdout=subprocess.DEVNULL,
         )
 
     def control(self, verb):

@@ -50,7 +50,8 @@ def configure(backend: str, source: Path) -> list[str]:
 
 
 def path_maps(source: Path) -> list[str]:
-    return [f"-ffile-prefix-map={source}/=", f"-ffile-prefix-map={PREFIX}=/opt/env"]
+    prefixes = dict.fromkeys([PREFIX, PREFIX.resolve()])  # g++ follows links in some paths and not in others
+    return [f"-ffile-prefix-map={source}/=", *(f"-ffile-prefix-map={prefix}=/opt/env" for prefix in prefixes)]
 
 
 def build(spec: dict[str, Any], source: Path, work: Path) -> Path:

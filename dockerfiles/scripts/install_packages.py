@@ -60,7 +60,8 @@ async def main(channel: str, prefix: str, cache: str, *lists: str) -> None:
     # Steps cannot write here, and would compile torch's pure Python dependencies again at every import.
     folders = sorted({path.resolve() for path in Path(prefix).glob("lib/python3.*/site-packages")})
     compile_all = ["-W", "ignore", "-m", "compileall", "-qq", "-j0", "-x", "/(tests|testing/_internal)/", *folders]
-    subprocess.run([Path(prefix, "bin/python3"), *compile_all], check=False)
+    if folders:
+        subprocess.run([Path(prefix, "bin/python3"), *compile_all], check=False)
 
 
 if __name__ == "__main__":

@@ -32,10 +32,14 @@ def test_no_job_is_lost_and_none_is_published_twice(docker_site, database_url, c
         post()
         site.finished(builds[-1])
     for fault in range(FAULTS):
-        while len(builds) < JOBS * (fault + 1) // FAULTS:  # so that every fault finds work under way
-            post()
-        time.sleep(rng.uniform(0.3, 3))
         which = rng.randrange(2)
+        begun = workers[which].log.read_text().count("job started")
+        while len(builds) < JOBS * (fault + 1) // FAULTS:
+            post()
+        deadline = time.monotonic() + 10  # so that the fault finds work under way
+        while workers[which].log.read_text().count("job started") == begun and time.monotonic() < deadline:
+            time.sleep(0.05)
+        time.sleep(rng.uniform(0, 1.5))
         faults[kind := rng.choice(["kill", "kill", "pause", "pause", "kill the API"])] += 1
         if kind == "kill":
             workers[which].kill()

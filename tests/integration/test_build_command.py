@@ -6,6 +6,7 @@ import re
 import shutil
 import signal
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -13,7 +14,7 @@ import pytest
 
 from opforge import archives
 from opforge.binaries import DeviceCode, device_code
-from support import ROOT, sha256, sleeper, tiny_copy, wait_for
+from support import CATALOG, ROOT, sha256, sleeper, tiny_copy, tiny_plan, wait_for
 
 
 def nothing_is_published(site):
@@ -58,14 +59,14 @@ def test_a_planted_wrong_result_is_stopped_before_publication(site, tmp_path):
     assert nothing_is_published(site)
 
 
-def test_a_wrong_architecture_is_stopped_before_publication(site, tmp_path):
-    """The compiler is made to emit other code than the flags ask for."""
-    flags = '"gpu"\nnvcc_flags = ["-optf", "more.inc"]\n'
-    folder = tiny_copy(tmp_path / "op", {"opforge.toml": ('"gpu"\n', flags)})
-    (folder / "more.inc").write_text("-gencode=arch=compute_61,code=sm_61")
-    failed = site.run("build", folder, "-t", "sm_90", status=1)
-    assert "holds sm_61, sm_90, sm_90 PTX, but the target sm_90 needs sm_90, sm_90 PTX" in failed.stderr
-    assert nothing_is_published(site)
+def test_a_wrong_architecture_is_stopped_before_publication(site, files):
+    """An sm_90 job whose compiler is given the flags of sm_52."""
+    settings = Settings(home=site.home, environments=site.settings["environments"])
+    pipeline = Pipeline(settings, CATALOG, Database(settings), files, HostEngine(settings), "the tests")
+    with pytest.raises(StepFailed, match="holds sm_52, sm_52 PTX, but the target sm_90 needs sm_90, sm_90 PTX"):
+        pipeline.build(replace(tiny_plan("sm_90"), libraries=tiny_plan("sm_52").libraries), Progress(settings))
+    assert site.serve("--no-worker").get("/v1/wheels").json()["items"] == []
+    assert not (settings.cache / "libraries").exists()
 
 
 def test_one_targets_failure_costs_only_that_target_and_is_explained(site, tmp_path):

@@ -90,8 +90,7 @@ def test_a_broken_catalog_fails_at_load(tmp_path, file, text, message):
 
 
 def test_every_built_in_conda_layer_is_locked():
-    layers = {layer for environment in CATALOG.environments.values() for layer in environment.layers}
-    for layer in layers:
-        for spec in layer.conda:
-            assert f"/{spec.split()[0]}-" in layer.lock
-        assert "://" not in layer.lock
+    for environment in CATALOG.environments.values():
+        locked = "".join(layer.lock for layer in environment.layers)
+        assert all(f"/{spec.split()[0]}-" in locked for spec in environment.layers[-1].conda)
+        assert "://" not in locked

@@ -25,10 +25,11 @@ from opforge.store.database import Database
 from opforge.store.files import LocalFiles
 
 _SHORTEST_TOKEN = 16
+_PROBLEM: dict[str, Any] = {"content": {"application/json": {"schema": Problem.model_json_schema()}}}
 _PROBLEMS: dict[int | str, dict[str, Any]] = {
-    "4XX": {"model": Problem, "description": "The request is refused, and `detail` says why."},
-    422: {"model": Problem, "description": "The request is wrong, and `detail` says what to change."},
-    "5XX": {"model": Problem, "description": "The database is away, or the disk is full."},
+    "4XX": _PROBLEM | {"description": "The request is refused, and `detail` says why."},
+    422: _PROBLEM | {"description": "The request is wrong, and `detail` says what to change."},
+    "5XX": _PROBLEM | {"description": "The database is away, or the disk is full."},
 }
 
 

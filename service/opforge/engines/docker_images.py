@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from urllib.parse import quote, unquote
 
@@ -32,12 +33,14 @@ _PASSED_ON = [*_PROXIES, "PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL"]
 class Images:
     def __init__(self, client: docker.DockerClient, settings: Settings) -> None:
         self._client, self._settings = client, settings
+        # Read once, so that a certificate bundle that is updated in mid-job does not rename the job's image.
+        self._context = cache(lambda environment: environment_context(environment, settings))
         self._uses = settings.cache / "images"  # a file for each image, touched at each use
 
     def name(self, place: Environment | SiteRuntime) -> str:
         if isinstance(place, SiteRuntime):
             return place.image or self._present_base() or self._settings.base_image
-        context = environment_context(place, self._settings) | {"base": self._settings.base_image.encode()}
+        context = self._context(place) | {"base": self._settings.base_image.encode()}
         return f"opforge/{place.name}:{archives.tree_digest(context)[:12]}"
 
     def ensure(self, place: Environment | SiteRuntime, progress: Progress) -> None:
@@ -115,7 +118,7 @@ class Images:
         arguments |= {"BASE_IMAGE": self._base(environment.image, progress)}
         progress.log(f"Building the image {name}. This happens once.")
         events = self._client.api.build(
-            fileobj=io.BytesIO(archives.pack(environment_context(environment, self._settings))),
+            fileobj=io.BytesIO(archives.pack(self._context(environment))),
             custom_context=True,
             tag=name,
             buildargs=arguments | {"CONDA_CHANNEL": self._settings.conda_channel},

@@ -78,7 +78,7 @@ class Queue:
 
         @DBOS.workflow(name=_WORKFLOW)
         def attempt(build: str, target: str, number: int) -> None:
-            run(Attempt(build, target, number))
+            DBOS.run_step({"name": "run"}, run, Attempt(build, target, number))
 
         DBOS.launch()
         DBOS.register_queue(_QUEUE, worker_concurrency=1, polling_interval_sec=0.25, on_conflict="always_update")

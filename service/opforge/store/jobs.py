@@ -1,7 +1,6 @@
 """Jobs, as workers see them. Whoever claims an attempt gets a lease, and no write counts without the current one."""
 
 import secrets
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +9,7 @@ from sqlalchemy import Connection
 
 from opforge.errors import NotFound, Stopped
 from opforge.records import ACTIVE, State
-from opforge.store.schema import builds, jobs, now, workers
+from opforge.store.schema import builds, jobs, now
 
 
 @dataclass(frozen=True)
@@ -68,10 +67,9 @@ def twin_is_running(connection: Connection, held: Claim) -> bool:
     return any(row.steps or row.seq < held.seq for row in rows)
 
 
-def orphans(connection: Connection) -> Sequence[Attempt]:
-    """Return the running attempts whose worker is gone."""
-    gone = (jobs.c.state == "running") & jobs.c.worker.not_in(sa.select(workers.c.id))
-    return [Attempt(*row) for row in connection.execute(sa.select(*jobs.c["build", "target", "attempt"]).where(gone))]
+def running(connection: Connection) -> set[Attempt]:
+    query = sa.select(*jobs.c["build", "target", "attempt"]).where(jobs.c.state == "running")
+    return {Attempt(*row) for row in connection.execute(query)}
 
 
 def next_attempt(connection: Connection, attempt: Attempt, limit: int | None, why: str) -> int | None:
