@@ -1,6 +1,7 @@
 """Runs every check over a repository. Nothing in it is imported, run, loaded or written."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -12,6 +13,7 @@ from opforge.doctor.families import TOOLKIT_PACKAGE
 from opforge.doctor.files import Kind, Source, Tree
 from opforge.doctor.kernels import Arithmetic, Kernel, read_kernels
 from opforge.doctor.operators import Copy
+from opforge.doctor.patch import unified_diff
 from opforge.doctor.python import idioms, names, tensors
 from opforge.doctor.python.checks import check_files
 from opforge.doctor.python.imports import Imports
@@ -57,6 +59,8 @@ def diagnose(root: Path, *, detops_installed: bool = False) -> Report:
     if replaced := [copy for copy in copies if copy.family]:
         uses_detops = any(_IMPORTS_DETOPS.search(source.text) for source in python)
         findings = _weigh(findings, replaced, uses_detops, detops_installed)
+    report.patch += _patch_native(findings, tree)
+    findings = [replace(f, remedy=Remedy.PATCH) if _has_synonym(f) else f for f in findings]
     report.findings = sorted(dict.fromkeys(findings), key=lambda finding: (finding.path, finding.line, finding.rule))
     report.binaries = [binary for binary in _binaries(tree) if legacy or binary.native or binary.ptx]
     report.skipped = [*tree.skipped, *(Skipped(o.path, o.unread) for o in outcomes if o.unread)]
@@ -107,6 +111,18 @@ def _weigh(findings: list[Finding], replaced: Sequence[Copy], uses_detops: bool,
         return finding
 
     return [*map(weighed, findings)]
+
+
+def _has_synonym(finding: Finding) -> bool:
+    return finding.rule in (rules.DISPATCH.name, rules.AT_CHECK.name) and finding.remedy is Remedy.PERSON
+
+
+def _patch_native(findings: Sequence[Finding], tree: Tree) -> bytes:
+    dead: dict[str, set[str]] = defaultdict(set)
+    for finding in filter(_has_synonym, findings):
+        dead[finding.path].add(finding.rule)
+    sources = (Source.decode(path, tree.read(path, Kind.NATIVE) or b"") for path in dead)
+    return b"".join(unified_diff(source, native.with_synonyms(source, dead[source.path])) for source in sources)
 
 
 def _binaries(tree: Tree) -> Iterator[Binary]:

@@ -40,7 +40,7 @@ class Machine:
 
 def choose_python(named: Path | None) -> Path:
     """The named interpreter, else the one that the user's shell would start."""
-    found = shutil.which(named) if named else shutil.which("python") or shutil.which("python3") or sys.executable
+    found = shutil.which(named) if named else _which("python") or _which("python3") or sys.executable
     if not found:
         raise InvalidInput(f"--python {str(named)!r} is not a program. Name an interpreter, such as .venv/bin/python.")
     return Path(found).absolute()
@@ -64,10 +64,14 @@ def _try_cuda(python: Path) -> CudaTrial:
 
 
 def _nvcc_release() -> str | None:
-    folders = [f"{os.environ.get('CUDA_HOME', '/usr/local/cuda')}/bin", *os.get_exec_path()]
-    nvcc = shutil.which("nvcc", path=os.pathsep.join(filter(os.path.isabs, folders)))
+    nvcc = _which("nvcc") or shutil.which(f"{os.environ.get('CUDA_HOME', '/usr/local/cuda')}/bin/nvcc")
     release = re.search(r"release (\d+\.\d+)", _run(nvcc, "--version").stdout) if nvcc else None
     return release[1] if release else None
+
+
+def _which(name: str) -> str | None:
+    """A relative folder on PATH, such as `.`, may be the repository."""
+    return shutil.which(name, path=os.pathsep.join(filter(os.path.isabs, os.get_exec_path())))
 
 
 def _run(*command: str | Path) -> subprocess.CompletedProcess[str]:

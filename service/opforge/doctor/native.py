@@ -1,7 +1,7 @@
 """Dead APIs in C, C++ and CUDA sources."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
 from opforge.doctor import rules
@@ -60,3 +60,16 @@ def check_native(sources: Iterable[Source]) -> Iterator[Finding]:
             if uses := [match for match in pattern.finditer(source.text) if match[0] not in defined]:
                 more = f", and {len(uses) - 1} more in this file" if len(uses) > 1 else ""
                 yield source.finding(rule, source.line_at(uses[0].start()), uses[0][0] + more)
+
+
+def with_synonyms(source: Source, dead: Collection[str]) -> str:
+    """The text with the findings of the `dead` rules renamed: both have successors that mean the same."""
+    text, live = source.text, live_code(source).text
+    changes = []
+    if rules.DISPATCH.name in dead:
+        changes += [(live.rindex("type", *match.span(1)), "type", "scalar_type") for match in _DISPATCH.finditer(live)]
+    if rules.AT_CHECK.name in dead:
+        changes += [(match.start(), match[0], "TORCH_CHECK") for match in _AT_CHECK.finditer(live)]
+    for start, old, new in sorted(changes, reverse=True):
+        text = text[:start] + new + text[start + len(old) :]
+    return text

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
+from packaging.version import Version
 from rich.text import Text
 
 from opforge.doctor.machine import Machine
@@ -121,6 +122,8 @@ def _machine(machine: Machine) -> Iterator[Text]:
 
 def _next_steps(report: Report, machine: Machine) -> Iterator[str]:
     if report.operators and not machine.detops_installed:
+        if not (torch := machine.environment.torch) or Version(torch).release < (2, 10):
+            yield "Install torch:    2.10 or newer, for detops; or name another Python with --python"
         yield f"Install detops:   {' && '.join(machine.install_commands)}"
         yield "From a server:    opforge install --server URL"
     if report.patch:

@@ -1,5 +1,5 @@
 import pytest
-from doctor_samples import FFI_BUILD, examine, fat_binary, places
+from doctor_samples import FFI_BUILD, examine, fat_binary, patched, places
 
 from opforge.doctor.report import Binary
 
@@ -28,6 +28,13 @@ def found(root, name, text, others=()):
 )
 def test_dead_native_apis(tmp_path, code, expected):
     assert found(tmp_path, "op.cu", code) == expected
+
+
+def test_native_synonyms_are_patched(tmp_path):
+    old = b'// AT_CHECK \xe9\r\nAT_CHECK(x.type());\r\nAT_DISPATCH_ALL_TYPES(type.type(), "op", f); AT_CHECK(y);'
+    new = old.replace(b"AT_CHECK(", b"TORCH_CHECK(").replace(b"type.type", b"type.scalar_type")
+    assert {finding.remedy for finding in examine(tmp_path, {"op.cu": old}).findings} == {"patch"}
+    assert patched(tmp_path, old, "op.cu") == new
 
 
 def test_a_dead_name_that_the_repository_defines_is_alive(tmp_path):

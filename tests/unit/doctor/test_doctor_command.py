@@ -1,3 +1,4 @@
+import importlib.util
 import json
 import os
 import subprocess
@@ -43,6 +44,7 @@ def test_text_and_json_name_the_replacement_the_binaries_and_the_machine(tmp_pat
     text = doctor(root, path=tmp_path / "bin").stdout.decode()
     for words in ("(centers)", "not verified", "op.so: sm_52", "Some Card (sm_86)", "550.54", "build --target sm_86"):
         assert words in text
+    assert ("Install torch" in text) == (importlib.util.find_spec("torch") is None)
 
     document = json.loads(doctor(root, "--json", path=tmp_path / "bin").stdout)
     assert (document["status"], document["patch"]) == ("blocked", None)

@@ -224,3 +224,8 @@ def test_a_folder_that_builds_another_kernel_too_still_blocks(tmp_path):
         ("torch-ffi", "blocker", "person"),
         ("th-api", "blocker", "person"),
     }
+
+
+def test_dead_code_blocks_until_its_replacement_is_imported(tmp_path):
+    report = examine(tmp_path, operator("nms", "pth_nms", EITHER_NMS_WRAPPER, nms_kernel()), detops_installed=True)
+    assert {(f.severity, f.remedy) for f in report.findings} == {("blocker", "detops")}

@@ -52,12 +52,5 @@ def _check_file(source: Source, checks: Sequence[Check]) -> Outcome:
     if notebook:
         findings = [*map(notebook.locate, module.findings)]
         return Outcome(source.path, findings, unread=module.error and "some cells are not Python")
-    return Outcome(source.path, module.findings, _patch(module), module.error and f"read in part: {module.error}")
-
-
-def _patch(module: Module) -> bytes:
-    if not module.edits:
-        return b""
-    source = module.source
-    old, new = (text.encode(source.encoding) for text in (source.text, apply_edits(source.text, module.edits)))
-    return unified_diff(source.path, old, new)
+    patch = unified_diff(source, apply_edits(source.text, module.edits)) if module.edits else b""
+    return Outcome(source.path, module.findings, patch, module.error and f"read in part: {module.error}")
