@@ -111,11 +111,12 @@ def either_site(request):
 
 
 @pytest.fixture
-def containers(docker_client):
-    """Lists the containers of steps that were made since the test began."""
+def containers(docker_client, site):
+    """Lists the containers of the site's own commands and workers: the engine may be serving others too."""
 
-    def current():
-        return docker_client.containers.list(all=True, filters={"label": "opforge.owner"}, ignore_removed=True)
+    def is_ours(container):
+        owner = container.labels["opforge.owner"].rpartition("/")[2]
+        return any(owner == str(each.pid) or f'"worker": "{owner}"' in each.log.read_text() for each in site.processes)
 
-    before = {container.id for container in current()}
-    return lambda: [container for container in current() if container.id not in before]
+    options = {"all": True, "filters": {"label": "opforge.owner"}, "ignore_removed": True}
+    return lambda: list(filter(is_ours, docker_client.containers.list(**options)))

@@ -14,6 +14,12 @@ import pytest
 
 from opforge import archives
 from opforge.binaries import DeviceCode, device_code
+from opforge.engines.host import HostEngine
+from opforge.errors import StepFailed
+from opforge.pipeline.run import Pipeline
+from opforge.progress import Progress
+from opforge.settings import Settings
+from opforge.store.database import Database
 from support import CATALOG, ROOT, sha256, sleeper, tiny_copy, tiny_plan, wait_for
 
 
