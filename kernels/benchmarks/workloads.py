@@ -23,8 +23,8 @@ def toolkit_order(boxes: Tensor) -> Tensor:
 def detections(scene: Scene, count: int, dims: int = 2, seed: int = 0) -> tuple[Tensor, Tensor]:
     """Return boxes in pixels, lows then highs, and distinct scores.
 
-    "clustered" is a detection head's output, piled on 100 objects. "proposals" is an RPN's, of all sizes and everywhere.
-    "sparse" is small objects on a slide that grows with their number.
+    "clustered" is a detection head's output, piled on 100 objects. "proposals" is an RPN's, of all sizes
+    and everywhere. "sparse" is small objects on a slide that grows with their number.
     """
     draw, shape = np.random.default_rng(seed), (count, dims)
     image = np.array({2: (800.0, 1333.0), 3: (128.0, 128.0, 64.0)}[dims])

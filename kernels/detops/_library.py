@@ -83,7 +83,7 @@ def _channels_last_format(rank: int) -> torch.memory_format:
 def _register_adjoints(name: str, box_tensors: int, options: int, linear: tuple[float, ...]) -> None:
     """Make an operator and its backward operator each the other's derivative.
 
-    Their arguments are ``(map, *boxes, bins, *options, *linear)`` and ``(grad, *boxes, size, channels_last, *options)``.
+    They take ``(map, *boxes, bins, *options, *linear)`` and ``(grad, *boxes, size, channels_last, *options)``.
     `linear` holds the values of the forward operator's further arguments that make it a linear map.
     """
     forward, backward, last_backward = (

@@ -99,4 +99,5 @@ def torch_problem(version: str, architectures: Sequence[str], card: Card) -> str
         build = "torch's cu126 build, version 2.14 or older"
     else:
         build = "torch's cu130 build"
-    return f"torch {version} itself has no code for {card}, only for {', '.join(architectures) or 'the CPU'}. Install {build}"
+    holds = ", ".join(architectures) or "the CPU"
+    return f"torch {version} itself has no code for {card}, only for {holds}. Install {build}"

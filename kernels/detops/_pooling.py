@@ -1,7 +1,7 @@
 """RoIAlign and crop-and-resize."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import torch
 from torch import Tensor, nn
@@ -30,8 +30,7 @@ def _per_axis(size: Size, features: Tensor) -> Sequence[int]:
 
 def _fx_leaf(function: Callable[..., Tensor], *args: Any, **kwargs: Any) -> Tensor:
     """Record the whole call as one node, since torch.fx cannot trace the branches inside it."""
-    node: Tensor = Proxy.__torch_function__(function, (), args, kwargs)
-    return node
+    return cast(Tensor, Proxy.__torch_function__(function, (), args, kwargs))
 
 
 def _with_image_column(boxes: Sequence[Tensor], features: Tensor) -> Tensor:
@@ -124,7 +123,8 @@ def crop_and_resize(
         box_ind: ``(K,)`` integers, the image of each box.
         crop_size: The cells along each axis of `image`, or one number for all.
         sampling: ``"centers"`` samples the centre of each cell and clamps to the image, as the Medical Detection
-            Toolkit does on a GPU. ``"corners"`` puts the first and last samples on the box's corners, as TensorFlow does.
+            Toolkit does on a GPU. ``"corners"`` puts the first and last samples on the box's corners,
+            as TensorFlow does.
         extrapolation_value: What ``"corners"`` gives outside the image.
 
     Returns:

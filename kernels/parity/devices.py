@@ -6,7 +6,7 @@ import torch
 import detops
 
 NMS_VARIANTS = {"cpu": ["scan", "tree"], "cuda": ["pairs", "tree"]}
-POOL_VARIANTS = {"cpu": ["packed", "in_place"], "cuda": ["channels_last", "planar", "direct"]}
+POOL_VARIANTS = {"cpu": ["packed", "in_place"], "cuda": ["channels_last", "separable", "planar", "direct"]}
 
 
 def pytest_configure(config):
@@ -41,14 +41,22 @@ def nms_variant(request):
         yield _usable(device)
 
 
-@pytest.fixture(params=_variants(POOL_VARIANTS))
-def pool_variant(request):
-    """Force each pooling variant in turn, and give a function that moves a map to where it can serve it."""
-    device, name = request.param
-
+def _force_pooling(device, name):
     def place(features):
         features = features.to(_usable(device))
         return features.movedim(1, -1).contiguous().movedim(-1, 1) if name == "channels_last" else features
 
     with detops.force_variant(name):
         yield place
+
+
+@pytest.fixture(params=_variants(POOL_VARIANTS))
+def align_variant(request):
+    """Force each RoIAlign variant in turn, and give a function that moves a map to where it can serve it."""
+    yield from _force_pooling(*request.param)
+
+
+@pytest.fixture(params=[param for param in _variants(POOL_VARIANTS) if "separable" not in param.id])
+def crop_variant(request):
+    """The same for crops."""
+    yield from _force_pooling(*request.param)

@@ -47,10 +47,10 @@ def test_crop(name, device):
 
 
 @pytest.mark.parametrize("name", CROP_CASES)
-def test_crop_in_each_variant(name, pool_variant):
+def test_crop_in_each_variant(name, crop_variant):
     case = CASES[name]
     image, expected = (case[field].repeat_interleave(8, dim=1) for field in ("image", "crops"))
-    image = pool_variant(image)
+    image = crop_variant(image)
     assert_same_bits(
         crop_function(case)(image, case["boxes"].to(image.device), case["box_ind"].to(image.device)), expected
     )

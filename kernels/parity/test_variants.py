@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from cases import check_roi_align, noise, rois, scene
+from cases import check_roi_align, crop_boxes, noise, rois, scene
 from devices import NMS_VARIANTS, POOL_VARIANTS
 
 import detops
@@ -40,7 +40,7 @@ def test_the_choice_follows_the_input(device):
     assert [chosen(*nms_call(count, device)) for count in (100, 12000)] == NMS_VARIANTS[device]
     planar = noise(1, 16, 30, 30).to(device)
     calls = pool_call(planar, count=200), pool_call(planar.contiguous(memory_format=torch.channels_last))
-    assert [chosen(*call) for call in calls] == {"cpu": ["packed", "in_place"], "cuda": ["planar", "channels_last"]}[
+    assert [chosen(*call) for call in calls] == {"cpu": ["packed", "in_place"], "cuda": ["separable", "channels_last"]}[
         device
     ]
 
@@ -73,14 +73,27 @@ class TestGpuRefusals:
         assert_refuses("channels_last", "not aligned", *pool_call(features))
         check_roi_align(features, rois(5, features.shape), (2, 2))
 
-    @pytest.mark.parametrize("name", ["channels_last", "planar"])
+    @pytest.mark.parametrize("name", ["channels_last", "separable", "planar"])
     def test_tables_refuse_more_taps_than_fit(self, device, name):
-        features = noise(1, 2, 7000, 4).to(device).movedim(-1, 1)
+        features = noise(1, 2, 7000, 8).to(device).movedim(-1, 1)
         assert_refuses(name, "shared memory", *pool_call(features))
+        check_roi_align(features, rois(3, features.shape), (2, 2))
+
+    def test_separable_refuses_crops(self, device):
+        boxes, box_ind = crop_boxes(2, 2, 1)
+        arguments = noise(1, 8, 4, 4).to(device), boxes.to(device), box_ind.to(device), 2
+        assert_refuses("separable", "a crop", detops.crop_and_resize, *arguments)
+
+    def test_separable_refuses_few_channels(self, device):
+        assert_refuses("separable", "fewer than 8 channels", *pool_call(noise(1, 7, 4, 4).to(device)))
+
+    def test_separable_refuses_wide_maps(self, device):
+        features = noise(1, 8, 2, 1300).to(device)
+        assert_refuses("separable", "column sums", *pool_call(features))
         check_roi_align(features, rois(3, features.shape), (2, 2))
 
     def test_tables_refuse_offsets_past_32_bits(self, device):
         # No memory is needed to ask: an empty batch has strides too.
-        features = torch.empty_strided((0, 4, 3, 2), (4, 1, 2**30, 4), device=device)
-        for name in ("channels_last", "planar"):
+        features = torch.empty_strided((0, 8, 3, 2), (8, 1, 2**30, 8), device=device)
+        for name in ("channels_last", "separable", "planar"):
             assert_refuses(name, "32 bits", detops.roi_align, features, torch.zeros(1, 5, device=device), 2)

@@ -23,14 +23,18 @@
 #endif
 
 // DETOPS_UNROLL keeps a small array in registers. DETOPS_LANES does so on a GPU, and makes one vector of it on a CPU.
+// DETOPS_ROLLED is for a loop too short to gain from unrolling.
 #if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
 #define DETOPS_ON_GPU 1
+#define DETOPS_ROLLED _Pragma("unroll 1")
 #define DETOPS_UNROLL _Pragma("unroll")
 #define DETOPS_LANES _Pragma("unroll")
 #elif defined(__CUDACC__) || defined(__HIP__)
+#define DETOPS_ROLLED
 #define DETOPS_UNROLL
 #define DETOPS_LANES
 #else
+#define DETOPS_ROLLED
 #define DETOPS_UNROLL _Pragma("GCC unroll 16")
 #define DETOPS_LANES _Pragma("omp simd")
 #endif

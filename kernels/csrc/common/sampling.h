@@ -156,26 +156,57 @@ DETOPS_INLINE int write_crop_taps(const Axis<R>& axis, int bin, Offset stride, T
   return 2;
 }
 
-// The two functions below pool one bin of V channels. `load(offset, values)` reads those channels of one pixel.
+// The functions below work on V channels. `load(offset, values)` reads those channels of one pixel.
 
-template <int V, class R, class Offset, class Load>
-DETOPS_INLINE void average_bin(const TapList<R, Offset> (&lists)[3], const Load& load, R (&out)[V]) {
+// The weighted sum of one column of a bin, over the first two axes. It loads kAhead pixels before it uses one.
+template <int kAhead, int V, class R, class Offset, class Load>
+DETOPS_INLINE void sum_column(TapList<R, Offset> depths, TapList<R, Offset> rows, Offset column, const Load& load,
+                              R (&out)[V]) {
   DETOPS_LANES
   for (int v = 0; v < V; ++v) out[v] = 0;
-  for (int i = 0; i < lists[0].count; ++i) {
-    for (int j = 0; j < lists[1].count; ++j) {
-      const Offset row = lists[0].taps[i].offset + lists[1].taps[j].offset;
-      const R row_weight = lists[0].taps[i].weight * lists[1].taps[j].weight;
-      for (int k = 0; k < lists[2].count; ++k) {
-        const Tap<R, Offset> tap = lists[2].taps[k];
-        const R weight = row_weight * tap.weight;
-        R values[V];
-        load(row + tap.offset, values);
+  DETOPS_ROLLED
+  for (int i = 0; i < depths.count; ++i) {
+    const Tap<R, Offset> depth = depths.taps[i];
+    DETOPS_ROLLED
+    for (int first = 0; first < rows.count; first += kAhead) {
+      R weights[kAhead], values[kAhead][V];
+      DETOPS_UNROLL
+      for (int j = 0; j < kAhead; ++j) {
+        if (j > 0 && first + j >= rows.count) continue;
+        const Tap<R, Offset> row = rows.taps[first + j];
+        weights[j] = depth.weight * row.weight;
+        load(depth.offset + row.offset + column, values[j]);
+      }
+      DETOPS_UNROLL
+      for (int j = 0; j < kAhead; ++j) {
+        if (j > 0 && first + j >= rows.count) continue;
         DETOPS_LANES
-        for (int v = 0; v < V; ++v) out[v] = fused(weight, values[v], out[v]);
+        for (int v = 0; v < V; ++v) out[v] = fused(weights[j], values[j][v], out[v]);
       }
     }
   }
+}
+
+// The weighted sum of a bin's columns. `column(offset, values)` gives the sum of one.
+template <int V, class R, class Offset, class Column>
+DETOPS_INLINE void sum_columns(TapList<R, Offset> columns, const Column& column, R (&out)[V]) {
+  DETOPS_LANES
+  for (int v = 0; v < V; ++v) out[v] = 0;
+  DETOPS_ROLLED
+  for (int k = 0; k < columns.count; ++k) {
+    const Tap<R, Offset> tap = columns.taps[k];
+    R values[V];
+    column(tap.offset, values);
+    DETOPS_LANES
+    for (int v = 0; v < V; ++v) out[v] = fused(tap.weight, values[v], out[v]);
+  }
+}
+
+// One bin of RoIAlign. Every kernel adds its terms in this order.
+template <int kAhead, int V, class R, class Offset, class Load>
+DETOPS_INLINE void average_bin(const TapList<R, Offset> (&lists)[3], const Load& load, R (&out)[V]) {
+  sum_columns(
+      lists[2], [&](Offset column, R(&sums)[V]) { sum_column<kAhead>(lists[0], lists[1], column, load, sums); }, out);
 }
 
 // low = low + (high - low) * distance

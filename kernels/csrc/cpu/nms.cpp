@@ -1,9 +1,11 @@
 // NMS on the CPU. Boxes are visited best first, and each is tested against the boxes kept so far, 16 at a time.
 //
-// "scan" holds the kept boxes in a list. "tree" gives every box a leaf by its place_key, and grows the bounds of that
-// leaf and its ancestors when the box is kept, so a candidate meets only the kept boxes that are near it and like it.
+// "scan" holds the kept boxes in a list. "tree" does too until the list is long. It then gives every box a leaf by its
+// place_key, and grows the bounds of that leaf and its ancestors when the box is kept, so a candidate meets only
+// the kept boxes that are near it and like it.
 #include <algorithm>
 #include <array>
+#include <optional>
 #include <vector>
 
 #include "common/overlap.h"
@@ -70,6 +72,13 @@ struct Candidate {
   Probe<R, D> probe;
   uint64_t group;
   int tag, index;
+
+  Candidate(const NmsProblem& p, const Overlap<R, D>& rule, int image, int index)
+      : rule(rule),
+        probe(rule, load_box<R, D>(p, image, index)),
+        group(group_of(p, image, index)),
+        tag(group_tag(group)),
+        index(index) {}
 };
 
 // Up to 16 kept boxes.
@@ -99,8 +108,6 @@ struct Leaf {
 template <class R, int D>
 class KeptList {
  public:
-  KeptList(const NmsProblem&, int) {}
-
   void add(const Candidate<R, D>& c) {
     if (leaves_.empty() || leaves_.back().count == kLanes) leaves_.emplace_back();
     leaves_.back().add(c);
@@ -149,7 +156,8 @@ struct Branch {
 template <class R, int D>
 class KeptTree {
  public:
-  __attribute__((noinline)) KeptTree(const NmsProblem& p, int image) : leaf_of_(p.count) {
+  __attribute__((noinline)) KeptTree(const NmsProblem& p, int image, const int64_t* kept, int count)
+      : leaf_of_(p.count) {
     const Overlap<R, D> rule(p);
     std::vector<Keyed> places(p.count);
     for (int i = 0; i < p.count; ++i)
@@ -160,6 +168,10 @@ class KeptTree {
     leaves_.resize(nodes);
     do levels_.emplace_back(nodes = ceil_div(nodes, kLanes));
     while (nodes > 1);
+    for (int i = 0; i < count; ++i) {
+      const Candidate<R, D> c(p, rule, image, int(kept[i]));
+      if (!rule.inert(c.probe.box)) add(c);
+    }
   }
 
   void add(const Candidate<R, D>& c) {
@@ -211,37 +223,42 @@ std::vector<Keyed> ranking(const NmsProblem& p, int image) {
   return order;
 }
 
-template <template <class, int> class Kept, class R, int D>
-void suppress(const NmsProblem& p, int image, Box<R, D>) {
+// Moves from the list to the tree once `list_limit` boxes are kept.
+template <class R, int D>
+void suppress(const NmsProblem& p, int image, int list_limit, Box<R, D>) {
   const std::vector<Keyed> order = ranking(p, image);
   const Overlap<R, D> rule(p);
-  Kept<R, D> kept(p, image);
+  KeptList<R, D> list;
+  std::optional<KeptTree<R, D>> tree;
   int64_t* keep = p.keep + image * p.width;
   int count = 0;
   vectorized([&] {
     for (size_t rank = 0; rank < order.size() && count < p.limit; ++rank) {
-      const int index = order[rank].index;
-      const uint64_t group = group_of(p, image, index);
-      const Candidate<R, D> c{rule, {rule, load_box<R, D>(p, image, index)}, group, group_tag(group), index};
+      if (count == list_limit && !tree) tree.emplace(p, image, keep, count);
+      const Candidate<R, D> c(p, rule, image, order[rank].index);
       if (!rule.inert(c.probe.box)) {
-        if (kept.suppresses(c)) continue;
-        kept.add(c);
+        if (tree ? tree->suppresses(c) : list.suppresses(c)) continue;
+        tree ? tree->add(c) : list.add(c);
       }
-      keep[count++] = index;
+      keep[count++] = c.index;
     }
   });
   p.kept[image] = count;
   if (p.padded) std::fill(keep + count, keep + p.width, -1);
 }
 
-template <template <class, int> class Kept>
-void launch(const NmsProblem& p, const Resources&) {
+void run(const NmsProblem& p, int list_limit) {
   parallel(p.images, 16 * int64_t(p.count), [&](int64_t begin, int64_t end) {
     for (int64_t image = begin; image < end; ++image) {
-      with_box_type(p, [&](auto box) { suppress<Kept>(p, int(image), box); });
+      with_box_type(p, [&](auto box) { suppress(p, int(image), list_limit, box); });
     }
   });
 }
+
+void launch_scan(const NmsProblem& p, const Resources&) { run(p, p.count); }
+
+// A box costs about as much to place in the tree as to test against 500 others, so a scene that keeps few needs none.
+void launch_tree(const NmsProblem& p, const Resources&) { run(p, std::min(p.count / 8, 768)); }
 
 // The list never holds more than `limit` boxes.
 int scan_priority(const NmsProblem& p) { return p.limit <= 1024 ? 2 : 0; }
@@ -250,8 +267,8 @@ int scan_priority(const NmsProblem& p) { return p.limit <= 1024 ? 2 : 0; }
 
 const Variants<NmsProblem>& nms_variants() {
   static const Variants<NmsProblem> variants = {
-      {"scan", accepts_all, scan_priority, no_workspace, launch<KeptList>},
-      {"tree", accepts_all, always<1>, no_workspace, launch<KeptTree>},
+      {"scan", accepts_all, scan_priority, no_workspace, launch_scan},
+      {"tree", accepts_all, always<1>, no_workspace, launch_tree},
   };
   return variants;
 }

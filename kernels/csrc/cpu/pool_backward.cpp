@@ -43,22 +43,7 @@ void scatter(const PoolProblem& p) {
       const T* grad = static_cast<const T*>(p.pooled) + (region * p.channels + slab.first_channel) * p.bin_count();
       add_region(p, plan.taps[region], grad, slab);
     }
-    T* planes = map + slab.image * p.image_stride + slab.first_channel * p.channel_stride;
-    const int64_t width = slab.window.side(2), step = p.stride[2];
-    slab.window.for_each_row(p, [&](int64_t pixel, int64_t offset) {
-      const auto write = [&](int64_t x, int v) {
-        planes[offset + v * p.channel_stride + x * step] = T(slab.pixels[pixel + x].channel[v]);
-      };
-      if (p.channel_stride == 1) {
-        for (int64_t x = 0; x < width; ++x) {
-          for (int v = 0; v < slab.channels; ++v) write(x, v);
-        }
-      } else {
-        for (int v = 0; v < slab.channels; ++v) {
-          for (int64_t x = 0; x < width; ++x) write(x, v);
-        }
-      }
-    });
+    slab.zip(p, map, [](R sum, T& element) { element = T(sum); });
   });
 }
 

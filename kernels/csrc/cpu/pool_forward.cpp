@@ -15,7 +15,7 @@ void pool_region(const PoolProblem& p, const RegionTaps<R>& taps, R outside, con
   taps.for_each_bin(p, [&](int bin, const auto& lists) {
     R values[V];
     if (p.sampling == Sampling::kAverage) {
-      average_bin(lists, load, values);
+      average_bin<1>(lists, load, values);
     } else {
       crop_bin(p, lists, outside, load, values);
     }
@@ -38,14 +38,8 @@ void pool_packed(const PoolProblem& p, T) {
   for (const int region : plan.strays) std::fill(output_of<T>(p, region, 0), output_of<T>(p, region + 1, 0), T(0.0f));
 
   plan.template for_each_slab<kLanes>([&](const Slab<R, kLanes>& slab) {
-    const T* map = static_cast<const T*>(p.map) + slab.image * p.image_stride + slab.first_channel * p.channel_stride;
-    const int64_t width = slab.window.side(2), step = p.stride[2], origin = slab.window.origin();
-    slab.window.for_each_row(p, [&](int64_t pixel, int64_t offset) {
-      for (int v = 0; v < slab.channels; ++v) {
-        const T* row = map + v * p.channel_stride + offset;
-        for (int64_t x = 0; x < width; ++x) slab.pixels[pixel + x].channel[v] = row[x * step];
-      }
-    });
+    slab.zip(p, static_cast<const T*>(p.map), [](R& copy, T element) { copy = element; });
+    const int64_t origin = slab.window.origin();
     const auto load = [&](int64_t offset, R(&values)[kLanes]) {
       DETOPS_LANES
       for (int v = 0; v < kLanes; ++v) values[v] = slab.pixels[offset - origin].channel[v];
@@ -107,10 +101,10 @@ const char* packed_refusal(const PoolProblem& p) {
   return p.channels < kLanes / 2 ? "with fewer than 8 channels, the copy would be over twice the map's size" : nullptr;
 }
 
-// Packing pays once there are about as many taps as pixels.
+// Packing pays once there are half as many taps as pixels, unless the channels already lie side by side.
 int packed_priority(const PoolProblem& p) {
   const double taps = double(p.regions) * p.bin_count() * (p.sampling == Sampling::kAverage ? 3 : 1) * (1 << p.dims);
-  return p.channel_stride != 1 && taps >= double(p.images) * double(p.pixel_count()) ? 2 : 0;
+  return p.channel_stride != 1 && 2 * taps >= double(p.images) * double(p.pixel_count()) ? 2 : 0;
 }
 
 }  // namespace

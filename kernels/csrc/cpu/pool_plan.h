@@ -79,17 +79,6 @@ struct Window {
   int64_t stride(int a) const { return a == 2 ? 1 : side(a + 1) * stride(a + 1); }
   int64_t pixels() const { return side(0) * stride(0); }
   int64_t origin() const { return first[0] * stride(0) + first[1] * stride(1) + first[2]; }
-
-  // Calls body(pixel in the buffer, offset in the map) for the first pixel of each row.
-  template <class Body>
-  DETOPS_INLINE void for_each_row(const PoolProblem& p, const Body& body) const {
-    int64_t pixel = 0;
-    for (int z = first[0]; z <= last[0]; ++z) {
-      for (int y = first[1]; y <= last[1]; ++y, pixel += side(2)) {
-        body(pixel, z * p.stride[0] + y * p.stride[1] + first[2] * p.stride[2]);
-      }
-    }
-  }
 };
 
 // Up to V channels of one image's window. No two slabs share an output, so threads need not agree on anything.
@@ -102,6 +91,29 @@ struct Slab {
   int image, first_channel, channels;
   const Window& window;
   Pixel* pixels;  // not cleared
+
+  // Calls body(value in the buffer, element of the map) for the whole window, along the map's memory.
+  template <class T, class Body>
+  DETOPS_INLINE void zip(const PoolProblem& p, T* map, const Body& body) const {
+    const int64_t width = window.side(2), step = p.stride[2], channel_step = p.channel_stride;
+    map += image * p.image_stride + first_channel * channel_step + window.first[2] * step;
+    Pixel* own = pixels;
+    for (int z = window.first[0]; z <= window.last[0]; ++z) {
+      for (int y = window.first[1]; y <= window.last[1]; ++y, own += width) {
+        T* row = map + z * p.stride[0] + y * p.stride[1];
+        if (channel_step == 1 && channels == V) {
+          for (int64_t x = 0; x < width; ++x) {
+            DETOPS_LANES
+            for (int v = 0; v < V; ++v) body(own[x].channel[v], row[x * step + v]);
+          }
+        } else {
+          for (int v = 0; v < channels; ++v) {
+            for (int64_t x = 0; x < width; ++x) body(own[x].channel[v], row[x * step + v * channel_step]);
+          }
+        }
+      }
+    }
+  }
 };
 
 template <class R>

@@ -1,7 +1,8 @@
-// A stable sort of several lists of 64-bit keys at once, in two to four launches for any practical length.
+// A stable sort of several lists of 64-bit keys at once, in a few launches: five for a million keys.
 //
 // No element moves step by step: each counts the elements that precede it, and goes straight to that position.
-// First within runs of 256, by comparing with all of them; then among up to 32 sorted runs, by a binary search in each.
+// First within runs of 256, by comparing with all of them; then among 8 sorted runs at a time, by a binary search in
+// each.
 #pragma once
 
 #include "gpu/toolbox.cuh"
@@ -9,8 +10,7 @@
 namespace detops {
 
 constexpr int kRun = 256;
-constexpr int kMaxFanIn = 32;
-constexpr int kMergeTeams = 8;
+constexpr int kFanIn = 8;
 
 // How many of keys[begin, end) precede `key`, which stands at `own`.
 DETOPS_DEVICE int count_preceding(const uint64_t* keys, int begin, int end, uint64_t key, int own) {
@@ -45,36 +45,34 @@ __global__ __launch_bounds__(kRun) void sort_runs(KeyOf key_of, int count, Lists
   out.indices[at] = first + own;
 }
 
-// A block moves 32 neighbours, whose searches follow nearly the same path. Its teams share out the runs.
-static __global__ __launch_bounds__(kMergeTeams* kTeam) void merge_runs(Lists in, int count, int run, int fan_in,
-                                                                        Lists out, int* positions) {
-  __shared__ int preceding[kMergeTeams][kTeam];
-  const int blocks = ceil_div(count, kTeam), own = lesser(int(blockIdx.x % blocks) * kTeam + lane(), count - 1);
+// A thread moves one element. It searches all the other runs of its group together, so that their loads overlap;
+// and its neighbours, which hold the next keys, follow nearly the same paths. `run` is a power of two.
+static __global__ __launch_bounds__(kRun) void merge_runs(Lists in, int count, int run, Lists out, int* positions) {
+  const int blocks = ceil_div(count, kRun), own = blockIdx.x % blocks * kRun + threadIdx.x;
+  if (own >= count) return;
   const int64_t start = int64_t(blockIdx.x / blocks) * count;
-  const uint64_t* keys = in.keys + start;
-  const uint64_t key = keys[own];
-  const int own_run = own / run, first_run = own_run - own_run % fan_in;
+  const uint64_t key = in.keys[start + own];
+  const int first = int(own & -(int64_t(run) * kFanIn)), own_run = (own - first) / run;
+  const uint64_t* keys = in.keys + start + first;
 
-  int found = team() == 0 ? first_run * run + own % run : 0;
-  for (int r = first_run + team(); r < lesser(first_run + fan_in, ceil_div(count, run)); r += kMergeTeams) {
-    if (r == own_run) continue;
-    const uint64_t* other = keys + r * run;
-    int low = 0;
-    for (int high = lesser(run, count - r * run); low < high;) {
-      const int middle = (low + high) / 2;
-      if (r < own_run ? other[middle] <= key : other[middle] < key) {
-        low = middle + 1;
-      } else {
-        high = middle;
-      }
+  unsigned ends[kFanIn];  // of the elements known to precede this one, in each run
+  DETOPS_UNROLL
+  for (int r = 0; r < kFanIn; ++r) ends[r] = r * unsigned(run);
+  const auto probe = [&](unsigned step) {
+    DETOPS_UNROLL
+    for (int r = 0; r < kFanIn; ++r) {
+      const unsigned at = ends[r] + step - 1;
+      if (r == own_run || at >= unsigned(count - first)) continue;
+      const uint64_t other = *advance(keys, at);
+      if (r < own_run ? other <= key : other < key) ends[r] += step;
     }
-    found += low;
-  }
-  preceding[team()][lane()] = found;
-  __syncthreads();
-  if (team() > 0 || int(blockIdx.x % blocks) * kTeam + lane() >= count) return;
+  };
+  for (unsigned step = run / 2; step > 0; step /= 2) probe(step);
+  probe(1);
 
-  for (int t = 1; t < kMergeTeams; ++t) found += preceding[t][lane()];
+  int found = first + (own & (run - 1));
+  DETOPS_UNROLL
+  for (int r = 0; r < kFanIn; ++r) found += int(ends[r] - r * unsigned(run));
   const int index = in.indices[start + own];
   out.indices[start + found] = index;
   if (positions) {
@@ -101,21 +99,17 @@ class Sorter {
     const int runs = ceil_div(count_, kRun);
     launch(sort_runs<KeyOf>, {lists_ * runs, kRun, stream}, key_of, count_, buffers_[0]);
 
-    int passes = 1, fan_in = 1;
-    while (power(kMaxFanIn, passes) < runs) ++passes;
-    while (power(fan_in, passes) < runs) ++fan_in;
-    const Lists& last = buffers_[passes % 2];
-    int* positions = reinterpret_cast<int*>(last.keys);  // the last pass has no use for keys
-    for (int pass = 0; pass < passes; ++pass) {
-      launch(merge_runs, {lists_ * ceil_div(count_, kTeam), kMergeTeams * kTeam, stream}, buffers_[pass % 2], count_,
-             int(kRun * power(fan_in, pass)), fan_in, buffers_[1 - pass % 2], pass == passes - 1 ? positions : nullptr);
+    int64_t run = kRun;
+    for (int from = 0;; from = 1 - from, run *= kFanIn) {
+      const Lists& to = buffers_[1 - from];
+      int* positions =
+          run * kFanIn < count_ ? nullptr : reinterpret_cast<int*>(to.keys);  // the last pass writes no keys
+      launch(merge_runs, {lists_ * runs, kRun, stream}, buffers_[from], count_, int(run), to, positions);
+      if (positions) return {to.indices, positions};
     }
-    return {last.indices, positions};
   }
 
  private:
-  static int64_t power(int base, int exponent) { return exponent ? base * power(base, exponent - 1) : 1; }
-
   int64_t lists_;
   int count_;
   Lists buffers_[2];

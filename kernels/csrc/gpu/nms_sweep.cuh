@@ -70,7 +70,8 @@ struct Contest {
   const Box<R, D>* boxes;
   const uint64_t* groups;
   const volatile Fate* fates;
-  int waiting_for = kNobody;  // each thread remembers one undecided rival
+  int waiting_for = kNobody;  // each thread remembers its best undecided rival
+  bool forgot_some = false;
 
   DETOPS_DEVICE bool is_rival(int rank) const {
     return rule.suppresses(boxes[rank], probe.box) & (!groups || groups[rank] == group);
@@ -86,6 +87,7 @@ struct Contest {
     while (ballot(near)) {
       int rival = kNobody;
       Fate fate = kDead;
+      const bool lost = poll();
       if (near) {
         const int pick = pop_bit(near);
         DETOPS_UNROLL
@@ -93,13 +95,11 @@ struct Contest {
         fate = fates[rival];
         if (!is_rival(rival)) fate = kDead;
       }
-      if (ballot(fate == kKept)) return true;
-      if (fate == kDead) rival = kNobody;
-      // A thread with two undecided rivals waits until one of them is decided.
-      while (ballot(rival != kNobody && waiting_for != kNobody)) {
-        if (ballot(poll(rival) | poll(waiting_for))) return true;
+      if (ballot(lost || fate == kKept)) return true;
+      if (fate == kUndecided) {
+        forgot_some |= waiting_for != kNobody;
+        waiting_for = lesser(waiting_for, rival);
       }
-      waiting_for = lesser(waiting_for, rival);
     }
     return false;
   }
@@ -121,17 +121,23 @@ struct Contest {
     return false;
   }
 
-  DETOPS_DEVICE bool loses_in_the_end() {
-    while (ballot(waiting_for != kNobody)) {
-      if (ballot(poll(waiting_for))) return true;
-    }
+  // Searches, then waits for the undecided rivals that it remembers; and starts again if it could not remember all.
+  template <class Search>
+  DETOPS_DEVICE bool loses(const Search& search, int image) {
+    do {
+      forgot_some = false;
+      if (search.finds_winner(*this, image)) return true;
+      while (ballot(waiting_for != kNobody)) {
+        if (ballot(poll())) return true;
+      }
+    } while (ballot(forgot_some));
     return false;
   }
 
-  // True if the rival is kept. Forgets it if it is dead.
-  DETOPS_DEVICE bool poll(int& rival) const {
-    const Fate fate = rival == kNobody ? kDead : fates[rival];
-    if (fate == kDead) rival = kNobody;
+  // True if the remembered rival is kept. Forgets it if it is dead.
+  DETOPS_DEVICE bool poll() {
+    const Fate fate = waiting_for == kNobody ? kDead : fates[waiting_for];
+    if (fate == kDead) waiting_for = kNobody;
     return fate == kKept;
   }
 };
@@ -172,8 +178,7 @@ __global__ __launch_bounds__(kTile* kTeam) void sweep(NmsProblem p, Overlap<R, D
       const bool crowded = kept_before <= kLeaders && kept_before < lesser(first / 4, p.count / 16);
       const volatile int* leaders = tally.leaders;
       const auto leader = [&](int at) { return int(lesser(unsigned(leaders[at] - 1), unsigned(kNobody))); };
-      lives = !(contest.loses_to_any(crowded ? kept_before : 0, leader) || search.finds_winner(contest, image) ||
-                contest.loses_in_the_end());
+      lives = !contest.loses_to_any(crowded ? kept_before : 0, leader) && !contest.loses(search, image);
     }
   }
   if (lane() == 0) {

@@ -11,6 +11,7 @@
 namespace detops {
 
 constexpr int kLevels = 3;  // the top level is a plain list: one node for every 32,768 boxes
+constexpr int kPile = 8;
 constexpr int kPlantThreads = 256;
 
 template <class R, int D>
@@ -30,8 +31,8 @@ struct alignas(16) Node {
 
   // The parent of the team's 32 nodes.
   DETOPS_DEVICE Node merged() const {
-    const auto low = [](auto value) { return team_reduce(value, [](auto a, auto b) { return lesser(a, b); }); };
-    const auto high = [](auto value) { return team_reduce(value, [](auto a, auto b) { return greater(a, b); }); };
+    const auto low = [](auto value) { return team_reduce(value, Lesser()); };
+    const auto high = [](auto value) { return team_reduce(value, Greater()); };
     Node parent{{}, {}, low(best_rank), low(least_tag), high(most_tag)};
     DETOPS_UNROLL
     for (int d = 0; d < D; ++d) {
@@ -39,6 +40,20 @@ struct alignas(16) Node {
       parent.most.low[d] = high(most.low[d]), parent.most.high[d] = high(most.high[d]);
     }
     return parent;
+  }
+};
+
+// The children of a node that are still to be visited.
+struct Children {
+  unsigned mask;
+  unsigned favourite;  // a bit of the mask, or zero
+
+  DETOPS_DEVICE explicit operator bool() const { return mask; }
+  DETOPS_DEVICE int pop() {
+    const int child = __ffs(favourite ? favourite : mask) - 1;
+    mask &= ~(1u << child);
+    favourite = 0;
+    return child;
   }
 };
 
@@ -60,28 +75,32 @@ struct Tree {
 
   // Which of the 32 nodes from 32 * parent on may hold a rival.
   template <int kLevel>
-  DETOPS_DEVICE unsigned children_near(const Contest<R, D>& contest, int image, int parent) const {
+  DETOPS_DEVICE Children children_near(const Contest<R, D>& contest, int image, int parent) const {
     const int at = parent * kTeam + lane(), tag = group_tag(contest.group);
     const Node<R, D> node = nodes[kLevel][image * width[kLevel] + lesser(at, width[kLevel] - 1)];
-    return ballot((at < width[kLevel]) & (node.best_rank < contest.earlier) & (node.least_tag <= tag) &
-                  (tag <= node.most_tag) & contest.probe.may_lose_within(contest.rule, node.least, node.most));
+    const bool near = (at < width[kLevel]) & (node.best_rank < contest.earlier) & (node.least_tag <= tag) &
+                      (tag <= node.most_tag) & contest.probe.may_lose_within(contest.rule, node.least, node.most);
+    const unsigned mask = ballot(near);
+    if (__popc(mask) < kPile) return {mask, 0};
+    // In a pile of boxes the best one is the likeliest winner, so go there first.
+    return {mask, ballot(node.best_rank == team_reduce(near ? node.best_rank : kNobody, Lesser())) & mask};
   }
 
   DETOPS_DEVICE bool finds_winner(Contest<R, D>& contest, int image) const {
     for (int root = 0; root * kTeam < width[2]; ++root) {
-      for (unsigned tops = children_near<2>(contest, image, root); tops;) {
-        const int top = root * kTeam + pop_bit(tops);
-        for (unsigned branches = children_near<1>(contest, image, top); branches;) {
-          const int branch = top * kTeam + pop_bit(branches);
+      for (Children tops = children_near<2>(contest, image, root); tops;) {
+        const int top = root * kTeam + tops.pop();
+        for (Children branches = children_near<1>(contest, image, top); branches;) {
+          const int branch = top * kTeam + branches.pop();
           const int64_t first = (int64_t(image) * width[0] + branch * kTeam) * kTeam + lane();
-          for (unsigned leaves = children_near<0>(contest, image, branch); leaves;) {
+          for (Children leaves = children_near<0>(contest, image, branch); leaves;) {
             int candidate_ranks[kInFlight];
             Box<R, D> candidates[kInFlight] = {};
             DETOPS_UNROLL
             for (int i = 0; i < kInFlight; ++i) {
               candidate_ranks[i] = kNobody;
               if (!leaves) continue;
-              const int64_t at = first + pop_bit(leaves) * kTeam;
+              const int64_t at = first + leaves.pop() * kTeam;
               candidate_ranks[i] = ranks[at];
               candidates[i] = boxes[at];
             }

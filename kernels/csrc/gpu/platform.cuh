@@ -33,6 +33,10 @@ template <class T>
 DETOPS_DEVICE T shuffle(T value, int from) {
   return __shfl(value, from, kTeam);
 }
+DETOPS_DEVICE void team_sync() {
+  __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "wavefront");
+  __builtin_amdgcn_wave_barrier();
+}
 inline hipError_t allocate_mapped(void** memory, size_t bytes) {
   return hipHostMalloc(memory, bytes, hipHostMallocPortable | hipHostMallocMapped);
 }
@@ -43,11 +47,24 @@ template <class T>
 DETOPS_DEVICE T shuffle(T value, int from) {
   return __shfl_sync(~0u, value, from);
 }
+DETOPS_DEVICE void team_sync() { __syncwarp(); }
 inline cudaError_t allocate_mapped(void** memory, size_t bytes) {
   return cudaHostAlloc(memory, bytes, cudaHostAllocPortable | cudaHostAllocMapped);
 }
 inline cudaError_t free_mapped(void* memory) { return cudaFreeHost(memory); }
 #endif
+
+// base + index. Left to itself, nvcc merges such sums into 64-bit arithmetic that costs five instructions a load.
+template <class T>
+DETOPS_DEVICE T* advance(T* base, unsigned index) {
+#if defined(__CUDA_ARCH__)
+  asm("mad.wide.u32 %0, %1, %2, %0;" : "+l"(base) : "r"(index), "n"(int(sizeof(T))));
+  __builtin_assume(__isGlobal(base));
+  return base;
+#else
+  return base + index;
+#endif
+}
 
 template <class T>
 DETOPS_DEVICE T* dynamic_shared() {

@@ -1,275 +1,258 @@
-// RoIAlign and crops on the GPU, backward, as a gather: no atomics and no zero fill.
+// RoIAlign and crops on the GPU, backward, as a gather: no atomics on the result and no zero fill.
 //
-// The map is cut into patches of 1 x 4 x 8 pixels. A block owns one patch of 32 channels, a channel to each thread of a
-// team, which holds the whole patch in registers. So a team never diverges, and each gradient that it loads feeds many
-// sums. The block's teams deal out the regions that touch the patch in turn, and their sums are added in team order.
-//
-// A first launch puts the incoming gradient's channels side by side, and works out for each region and each strip
-// (the patches that share a position along one axis) which bins reach into it, and with what weights.
+// A team owns one patch of one slab. Each thread takes a channel and holds the whole patch in registers, so a team
+// never diverges, and each gradient that it loads feeds many sums. It visits the regions that touch the patch in order,
+// 4 x 4 bins a step, and writes once. A patch with more than 32 regions would hold all else up, so it is put off to
+// a last launch, in which several teams share its regions and their sums are added in team order.
 //
 // Invariant: the order of every sum depends on the shapes and the boxes alone, so each run gives the same bits.
-#include "common/sampling.h"
 #include "common/variants.h"
-#include "gpu/toolbox.cuh"
+#include "gpu/pool_backward_plan.cuh"
 
 namespace detops {
 namespace {
 
-constexpr int kRows = 4, kColumns = 8;
-constexpr int kBinsAtOnce = 4;  // along the rows
-constexpr int kMaxTeams = 4;
-constexpr int kPrepareTeams = 8;
-constexpr int kTurnBins = 64;
+constexpr int kStep = 4;  // bins along each of the last two axes
+constexpr int kPixels = kRows * kColumns;
+constexpr int kCrowdBlocks = 1024;
+static_assert(kStep * kColumns == kTeam && kPixels == kTeam);
 
-DETOPS_INLINE constexpr int patch_side(int a) { return a == 0 ? 1 : a == 1 ? kRows : kColumns; }
+template <class T>
+constexpr int kCrowdTeams = sizeof(T) == 8 ? 4 : 8;
 
-// The bins of one region that reach into one strip, and where their weights are: bin `first + i` at `slot + i * step`.
-struct alignas(16) Reach {
-  int first, count, slot, step;
+struct Patch {
+  int strip[3], image, slab;
 };
 
-// The tables for one axis.
-template <class R>
-struct Strips {
-  int count;
-  unsigned* touched;  // [strip][region / 32], a bit for each region
-  Reach* reaches;     // [strip][region]
-
-  // [region][slot][pixel of the strip]. Sample positions are monotonic, so a later bin goes back one strip at most:
-  // "strip + 2 * bin", with bins counted along the pixels, gives each pair that exists a slot of its own.
-  R* weights;
-  int slots;
+// Where to find what one region gives to one patch.
+template <class T>
+struct alignas(16) Visit {
+  const T* grad;
+  const Real<T>* weights[3];
+  int bins[3], weight_step[3];
 };
 
+// A team's shared memory.
 template <class T>
-struct Plan {
-  using R = Real<T>;
-
-  int words;           // of 32 regions
-  unsigned* in_image;  // [image][region / 32]
-  Strips<R> strips[3];
-  T* grad;  // [region][bin][channel]
-
-  Plan(const PoolProblem& p, Arena& arena) : words(ceil_div(p.regions, kTeam)) {
-    const int64_t regions = p.regions;
-    in_image = arena.take<unsigned>(int64_t(p.images) * words);
-    for (int a = 0; a < 3; ++a) {
-      const int count = ceil_div(p.size[a], patch_side(a)), slots = count + 2 * p.bins[a];
-      strips[a] = {count, arena.take<unsigned>(int64_t(count) * words), arena.take<Reach>(count * regions),
-                   arena.take<R>(regions * slots * patch_side(a)), slots};
-    }
-    grad = arena.take<T>(regions * p.channels * p.bin_count());
-  }
-
-  // Each row of bits is for one strip or one image.
-  DETOPS_INLINE int64_t bit_rows(const PoolProblem& p) const {
-    return int64_t(strips[0].count) + strips[1].count + strips[2].count + p.images;
-  }
+union Scratch {
+  struct {
+    Visit<T> visits[kTeam];
+    Pack<Real<T>, kColumns> column_weights[kStep];
+    Pack<Real<T>, kRows> row_weights[kStep];
+  } gathering;
+  Real<T> sums[kPixels][kTeam + 1];
 };
 
-// Fills in one region's entries for one strip. True if the region touches it.
-template <class R>
-DETOPS_DEVICE bool survey(const Axis<R>& axis, const Strips<R>& strips, int side, int strip, int64_t region,
-                          int64_t regions) {
-  const int from = strip * side;
-  Reach reach{0, 0, 0, axis.reversed() ? -2 : 2};
-  for (int bin = 0; bin < axis.bins; ++bin) {
-    // A sample reaches less than a pixel, so a glance at the first and the last rules most bins out.
-    const R near = axis.position(bin, 0),
-            far = axis.sampling == Sampling::kAverage ? axis.position(bin, axis.samples - 1) : near;
-    if (lesser(near, R(axis.size - 1)) >= R(from + side) || greater(far, R(0)) <= R(from - 1)) continue;
-
-    const int slot = strip + 2 * (axis.reversed() ? axis.bins - 1 - bin : bin);
-    R* weights = strips.weights + (region * strips.slots + slot) * side;
-    bool reached = false;
-    for (TapWalk<R> walk(axis, bin, from); walk.next() && walk.pixel < from + side;) {
-      if (walk.pixel < from) continue;
-      for (int i = 0; !reached && i < side; ++i) weights[i] = 0;
-      weights[walk.pixel - from] = walk.weight();
-      reached = true;
-    }
-    if (reached && reach.count++ == 0) reach.first = bin, reach.slot = slot;
-  }
-  if (reach.count) strips.reaches[strip * regions + region] = reach;
-  return reach.count;
-}
-
-// A team writes one word of one row of bits.
-template <class T>
-DETOPS_DEVICE void survey_regions(const PoolProblem& p, const Plan<T>& plan, int64_t task) {
-  using R = Real<T>;
-  if (task >= plan.bit_rows(p) * plan.words) return;
-  const int word = int(task % plan.words), index = lesser(word * kTeam + lane(), p.regions - 1);
-  const Region<R> region(p, index);
-  bool touches = index == word * kTeam + lane() && region.image >= 0;
-
-  int64_t row = task / plan.words;
-  int a = 0;
-  Strips<R> strips = plan.strips[0];
-  DETOPS_UNROLL
-  for (int next = 1; next <= 3; ++next) {
-    if (a == next - 1 && row >= strips.count) row -= strips.count, a = next, strips = plan.strips[next % 3];
-  }
-  touches = touches &&
-            (a == 3 ? region.image == row : survey(region.axis(a), strips, patch_side(a), int(row), index, p.regions));
-  const unsigned bits = ballot(touches);
-  if (lane() == 0) (a == 3 ? plan.in_image : strips.touched)[row * plan.words + word] = bits;
-}
-
-// A block turns 32 channels of 64 bins of one region.
-template <class T>
-DETOPS_DEVICE void turn_gradient(const PoolProblem& p, T* turned, unsigned task) {
-  __shared__ T tile[kTeam][kTurnBins + (sizeof(T) == 2 ? 2 : 1)];
-  const int64_t bins = p.bin_count();
-  const unsigned across = ceil_div(p.bin_count(), kTurnBins), down = ceil_div(p.channels, kTeam);
-  const int first_bin = task % across * kTurnBins, first_channel = task / across % down * kTeam;
-  const int64_t start = task / across / down * bins * p.channels;
-  const int bins_here = lesser(kTurnBins, p.bin_count() - first_bin), channels_here = p.channels - first_channel;
-
-  const T* from = static_cast<const T*>(p.pooled) + start + first_channel * bins + first_bin;
-  DETOPS_UNROLL
-  for (int i = 0; i < kTeam * kTurnBins; i += kPrepareTeams * kTeam) {
-    const int channel = (i + threadIdx.x) / kTurnBins, bin = threadIdx.x % kTurnBins;
-    if (channel < channels_here && bin < bins_here) tile[channel][bin] = from[channel * bins + bin];
-  }
-  __syncthreads();
-  T* to = turned + start + int64_t(first_bin) * p.channels + first_channel + lane();
-  for (int bin = team(); bin < bins_here && lane() < channels_here; bin += kPrepareTeams) {
-    to[int64_t(bin) * p.channels] = tile[lane()][bin];
-  }
-}
-
-template <class T>
-__global__ __launch_bounds__(kPrepareTeams* kTeam) void prepare(PoolProblem p, Plan<T> plan, unsigned survey_blocks) {
-  if (blockIdx.x < survey_blocks) {
-    survey_regions(p, plan, int64_t(blockIdx.x) * kPrepareTeams + team());
-  } else {
-    turn_gradient(p, plan.grad, blockIdx.x - survey_blocks);
-  }
-}
-
-// sums += (row_weights^T grads) column_weights^T. A weight of zero stands for no tap, so it must not turn an infinite
-// gradient into NaN: kCareful skips those.
+// A weight of zero stands for no tap, so it must not turn an infinite gradient into NaN: kCareful skips those.
 template <bool kCareful, class R>
-DETOPS_DEVICE void spread(const R (&grads)[kBinsAtOnce], const Pack<R, kRows> (&row_weights)[kBinsAtOnce],
-                          const Pack<R, kColumns>& column_weights, R (&sums)[kRows][kColumns]) {
-  const auto add = [](R weight, R value, R& sum) {
-    if (!kCareful || weight != 0) sum = fused(weight, value, sum);
-  };
-  DETOPS_UNROLL
-  for (int y = 0; y < kRows; ++y) {
-    R row = 0;
-    DETOPS_UNROLL
-    for (int j = 0; j < kBinsAtOnce; ++j) add(row_weights[j].at[y], grads[j], row);
-    DETOPS_UNROLL
-    for (int x = 0; x < kColumns; ++x) add(column_weights.at[x], row, sums[y][x]);
-  }
+DETOPS_DEVICE void add(R weight, R value, R& sum) {
+  if (!kCareful || weight != 0) sum = fused(weight, value, sum);
 }
-
-template <class T, class R>
-DETOPS_DEVICE void add_region(const PoolProblem& p, const Plan<T>& plan, const int (&patch)[3], int64_t region,
-                              int channel, R (&sums)[kRows][kColumns]) {
-  Reach reach[3];
-  const R* weights[3];
-  DETOPS_UNROLL
-  for (int a = 0; a < 3; ++a) {
-    reach[a] = plan.strips[a].reaches[int64_t(patch[a]) * p.regions + region];
-    weights[a] = plan.strips[a].weights + (region * plan.strips[a].slots + reach[a].slot) * patch_side(a);
-  }
-  const int64_t row_stride = int64_t(p.bins[2]) * p.channels;
-  for (int i = 0; i < reach[0].count; ++i) {
-    const R depth_weight = weights[0][i * reach[0].step];
-    const int64_t first_row = (region * p.bins[0] + reach[0].first + i) * p.bins[1] + reach[1].first;
-    for (int j0 = 0; j0 < reach[1].count; j0 += kBinsAtOnce) {
-      Pack<R, kRows> row_weights[kBinsAtOnce];
-      DETOPS_UNROLL
-      for (int j = 0; j < kBinsAtOnce; ++j) {
-        row_weights[j] =
-            reinterpret_cast<const Pack<R, kRows>*>(weights[1])[lesser(j0 + j, reach[1].count - 1) * reach[1].step];
-      }
-      const T* grad = plan.grad + (first_row + j0) * row_stride + int64_t(reach[2].first) * p.channels + channel;
-      for (int k = 0; k < reach[2].count; ++k, grad += p.channels) {
-        const auto column_weights = reinterpret_cast<const Pack<R, kColumns>*>(weights[2])[k * reach[2].step];
-        R grads[kBinsAtOnce], total = 0;
-        DETOPS_UNROLL
-        for (int j = 0; j < kBinsAtOnce; ++j) {
-          grads[j] = j0 + j < reach[1].count ? depth_weight * R(grad[j * row_stride]) : R(0);
-          total += grads[j];
-        }
-        if (is_finite(total)) {
-          spread<false>(grads, row_weights, column_weights, sums);
-        } else {
-          spread<true>(grads, row_weights, column_weights, sums);
-        }
-      }
-    }
-  }
-}
-
-template <class R>
-using TeamSums = R[kRows * kColumns][kTeam + 1];
 
 template <class T>
-__global__ __launch_bounds__(kMaxTeams* kTeam) void gather(PoolProblem p, Plan<T> plan) {
+class Gatherer {
+ public:
   using R = Real<T>;
-  int patch[3];
-  unsigned rest = blockIdx.x;
-  DETOPS_UNROLL
-  for (int a = 2; a >= 0; --a) patch[a] = rest % plan.strips[a].count, rest /= plan.strips[a].count;
-  const int image = rest % p.images, first_channel = rest / p.images * kTeam, teams = blockDim.x / kTeam;
 
-  R sums[kRows][kColumns] = {};
-  int dealt = 0;
-  for (int first_word = 0; first_word < plan.words; first_word += kTeam) {
-    const int word = lesser(first_word + lane(), plan.words - 1);
-    unsigned bits = first_word + lane() < plan.words ? plan.in_image[int64_t(image) * plan.words + word] : 0;
+  R sums[kRows][kColumns];
+
+  DETOPS_DEVICE Gatherer(const PoolProblem& p, const Plan<T>& plan, const Patch& patch, Scratch<T>& scratch)
+      : p_(p), plan_(plan), patch_(patch), shared_(scratch.gathering) {}
+
+  // Sums the regions whose bits are in `share`, and returns how many; or stops with -1 at more than `limit`.
+  template <bool kCareful>
+  DETOPS_DEVICE int gather(unsigned share, int limit) {
     DETOPS_UNROLL
-    for (int a = 0; a < 3; ++a) bits &= plan.strips[a].touched[int64_t(patch[a]) * plan.words + word];
-    for (unsigned busy = ballot(bits); busy;) {
-      const int holder = pop_bit(busy);
-      for (unsigned regions = shuffle(bits, holder); regions;) {
-        const int region = (first_word + holder) * kTeam + pop_bit(regions);
-        if ((dealt++ & (teams - 1)) != team()) continue;
-        add_region(p, plan, patch, region, lesser(first_channel + lane(), p.channels - 1), sums);
+    for (int i = 0; i < kPixels; ++i) sums[i / kColumns][i % kColumns] = 0;
+    int total = 0, first_word = -kTeam;
+    unsigned bits = 0;
+    for (bool more = true; more;) {
+      // Each thread holds a word of bits. Deal the next 32 regions out of them, one to a thread.
+      int count = 0, mine = 0;
+      while (true) {
+        const unsigned holders = ballot(bits);
+        if (!holders && (more = (first_word += kTeam) < plan_.words)) bits = regions_here(first_word + lane()) & share;
+        if (!more || (holders && count == kTeam)) break;
+        if (!holders) continue;
+        const int holder = __ffs(holders) - 1, bit = shuffle(__ffs(bits) - 1, holder);
+        if (lane() == holder) pop_bit(bits);
+        if (lane() == count++) mine = (first_word + holder) * kTeam + bit;
+      }
+      if ((total += count) + more > limit) return -1;
+      team_sync();
+      if (lane() < count) shared_.visits[lane()] = plan_visit(mine);
+      team_sync();
+      for (int i = 0; i < count; ++i) visit<kCareful>(shared_.visits[i]);
+    }
+    return total;
+  }
+
+  DETOPS_DEVICE bool all_finite() const {
+    R total = 0;
+    DETOPS_UNROLL
+    for (int i = 0; i < kPixels; ++i) total += sums[i / kColumns][i % kColumns];
+    return !ballot(!is_finite(total));
+  }
+
+ private:
+  DETOPS_DEVICE unsigned regions_here(int word) const {
+    if (word >= plan_.words) return 0;
+    unsigned bits = plan_.in_image[int64_t(patch_.image) * plan_.words + word];
+    DETOPS_UNROLL
+    for (int a = 0; a < 3; ++a) bits &= plan_.strips[a].touched[int64_t(patch_.strip[a]) * plan_.words + word];
+    return bits;
+  }
+
+  DETOPS_DEVICE Visit<T> plan_visit(int region) const {
+    Visit<T> visit;
+    int bin = 0;
+    DETOPS_UNROLL
+    for (int a = 0; a < 3; ++a) {
+      const Strips<R>& strips = plan_.strips[a];
+      const Reach reach = strips.reaches[int64_t(patch_.strip[a]) * p_.regions + region];
+      visit.weights[a] = strips.weights + (int64_t(region) * strips.slots + reach.slot) * patch_side(a);
+      visit.weight_step[a] = reach.step * patch_side(a);
+      visit.bins[a] = reach.count;
+      bin = bin * p_.bins[a] + reach.first;
+    }
+    visit.grad = plan_.grad_of(p_, patch_.slab, region, bin);
+    return visit;
+  }
+
+  DETOPS_DEVICE static R weight(const Visit<T>& v, int a, int bin, int pixel) {
+    return *advance(v.weights[a] + bin * v.weight_step[a], pixel);
+  }
+
+  template <bool kCareful>
+  DETOPS_DEVICE void visit(const Visit<T> v) {
+    const int channel = lesser(lane(), p_.channels - 1 - patch_.slab * kTeam);
+    for (int i = 0; i < v.bins[0]; ++i) {
+      for (int j = 0; j < v.bins[1]; j += kStep) {
+        for (int k = 0; k < v.bins[2]; k += kStep) {
+          // All the loads of a step go out together. Each thread fetches one weight of each kind for the whole team.
+          const int rows = v.bins[1] - j, columns = v.bins[2] - k;
+          const int row = lane() / kRows % kStep, column = lane() / kColumns;
+          const R depth_weight = weight(v, 0, i, 0);
+          const R row_weight = weight(v, 1, j + lesser(row, rows - 1), lane() % kRows);
+          const R column_weight = weight(v, 2, k + lesser(column, columns - 1), lane() % kColumns);
+          const T* grad = advance(v.grad + int64_t((i * p_.bins[1] + j) * p_.bins[2] + k) * plan_.pitch, channel);
+          T grads[kStep][kStep] = {};
+          DETOPS_UNROLL
+          for (int down = 0; down < kStep; ++down, grad = advance(grad, p_.bins[2] * plan_.pitch)) {
+            if (down >= rows) break;
+            const T* bin = grad;
+            DETOPS_UNROLL
+            for (int across = 0; across < kStep; ++across, bin = advance(bin, plan_.pitch)) {
+              if (across < columns) grads[across][down] = *bin;
+            }
+          }
+          team_sync();
+          shared_.column_weights[column].at[lane() % kColumns] = column_weight;
+          if (lane() < kStep * kRows) shared_.row_weights[row].at[lane() % kRows] = depth_weight * row_weight;
+          team_sync();
+          spread<kCareful>(grads, columns);
+        }
       }
     }
   }
 
-  TeamSums<R>* shared = dynamic_shared<TeamSums<R>>();
-  const int busy_teams = lesser(dealt, teams);
-  if (team() < busy_teams) {
+  // sums += row_weights^T grads column_weights
+  template <bool kCareful>
+  DETOPS_DEVICE void spread(const T (&grads)[kStep][kStep], int columns) {
+    Pack<R, kRows> row_weights[kStep];
     DETOPS_UNROLL
-    for (int i = 0; i < kRows * kColumns; ++i) shared[team()][i][lane()] = sums[i / kColumns][i % kColumns];
+    for (int j = 0; j < kStep; ++j) row_weights[j] = shared_.row_weights[j];
+    DETOPS_UNROLL
+    for (int k = 0; k < kStep; ++k) {
+      if (k >= columns) break;
+      const Pack<R, kColumns> column_weights = shared_.column_weights[k];
+      DETOPS_UNROLL
+      for (int y = 0; y < kRows; ++y) {
+        R row = 0;
+        DETOPS_UNROLL
+        for (int j = 0; j < kStep; ++j) add<kCareful>(row_weights[j].at[y], R(grads[k][j]), row);
+        DETOPS_UNROLL
+        for (int x = 0; x < kColumns; ++x) add<kCareful>(column_weights.at[x], row, sums[y][x]);
+      }
+    }
   }
-  __syncthreads();
 
-  // Neighbouring threads write whatever is side by side in memory: channels or pixels.
-  T* map = static_cast<T*>(p.map) + image * p.image_stride + patch[0] * p.stride[0];
-  for (int i = team(); i < kTeam; i += teams) {
-    const int pixel = p.channel_stride == 1 ? i : lane(), channel = p.channel_stride == 1 ? lane() : i;
-    const int y = patch[1] * kRows + pixel / kColumns, x = patch[2] * kColumns + pixel % kColumns;
-    R sum = 0;
+  const PoolProblem& p_;
+  const Plan<T>& plan_;
+  const Patch& patch_;
+  decltype(Scratch<T>::gathering)& shared_;
+};
+
+// Writes values(pixel, channel). Neighbouring threads take whatever is side by side in memory: channels or pixels.
+template <class T, class Values>
+DETOPS_DEVICE void write_patch(const PoolProblem& p, const Patch& patch, const Values& values) {
+  const int top = patch.strip[1] * kRows, left = patch.strip[2] * kColumns, first_channel = patch.slab * kTeam;
+  const int rows = p.size[1] - top, columns = p.size[2] - left, channels = lesser(kTeam, p.channels - first_channel);
+  T* map = static_cast<T*>(p.map) + patch.image * p.image_stride + first_channel * p.channel_stride +
+           patch.strip[0] * p.stride[0] + top * p.stride[1] + left * p.stride[2];
+  if (p.channel_stride == 1) {
+    for (int y = 0; y < lesser(rows, kRows) && lane() < channels; ++y) {
+      T* row = map + y * p.stride[1] + lane();
+      DETOPS_UNROLL
+      for (int x = 0; x < kColumns; ++x) {
+        if (x < columns) row[x * p.stride[2]] = T(values(y * kColumns + x, lane()));
+      }
+    }
+  } else if (lane() / kColumns < rows && lane() % kColumns < columns) {
+    map += lane() / kColumns * p.stride[1] + lane() % kColumns;
+#pragma unroll 8
+    for (int channel = 0; channel < channels; ++channel) map[channel * p.channel_stride] = T(values(lane(), channel));
+  }
+}
+
+// With one team a block, this takes every patch. With more, it takes those that were put off.
+template <class T>
+__global__ __launch_bounds__(kCrowdTeams<T>* kTeam, 2) void gather(PoolProblem p, Plan<T> plan) {
+  using R = Real<T>;
+  constexpr unsigned kEveryNth = ~0u / ((1u << kCrowdTeams<T>)-1);
+  Scratch<T>* scratch = dynamic_shared<Scratch<T>>();
+  const bool crowd = blockDim.x > kTeam;
+  const unsigned patches = crowd ? plan.crowded[0] : unsigned(plan.patches);
+
+  for (unsigned task = blockIdx.x; task < patches * plan.slabs; task += gridDim.x) {
+    const unsigned index = crowd ? plan.crowded[1 + task % patches] : task % patches;
+    Patch patch;
+    unsigned rest = index;
     DETOPS_UNROLL
-    for (int t = 0; t < kMaxTeams; ++t) {
-      if (t < busy_teams) sum += shared[t][pixel][channel];
+    for (int a = 2; a >= 0; --a) patch.strip[a] = rest % plan.strips[a].count, rest /= plan.strips[a].count;
+    patch.image = rest, patch.slab = task / patches;
+
+    Gatherer<T> gatherer(p, plan, patch, scratch[team()]);
+    const unsigned share = crowd ? kEveryNth << team() : ~0u;
+    const int visited = gatherer.template gather<false>(share, crowd ? INT32_MAX : kTeam);
+    if (visited < 0) {
+      if (patch.slab == 0 && lane() == 0) plan.crowded[1 + atomicAdd(plan.crowded, 1u)] = index;
+      return;
     }
-    if (y < p.size[1] && x < p.size[2] && first_channel + channel < p.channels) {
-      map[(first_channel + channel) * p.channel_stride + y * p.stride[1] + x * p.stride[2]] = T(sum);
+    if (visited == 0 && !crowd) return write_patch<T>(p, patch, [](int, int) { return R(0); });
+    if (!gatherer.all_finite()) gatherer.template gather<true>(share, INT32_MAX);
+
+    team_sync();
+    DETOPS_UNROLL
+    for (int i = 0; i < kPixels; ++i) scratch[team()].sums[i][lane()] = gatherer.sums[i / kColumns][i % kColumns];
+    __syncthreads();
+    for (int pixel = team(); crowd && pixel < kPixels; pixel += kCrowdTeams<T>) {
+      for (int t = 1; t < kCrowdTeams<T>; ++t) scratch[0].sums[pixel][lane()] += scratch[t].sums[pixel][lane()];
     }
+    __syncthreads();
+    if (team() == 0) write_patch<T>(p, patch, [&](int pixel, int channel) { return scratch[0].sums[pixel][channel]; });
   }
 }
 
 template <class T>
 void run(const PoolProblem& p, const Plan<T>& plan, void* stream) {
-  const int64_t slabs = ceil_div(p.channels, kTeam);
-  const int64_t survey_blocks = ceil_div<int64_t>(plan.bit_rows(p) * plan.words, kPrepareTeams);
-  const int64_t turn_blocks = slabs * p.regions * ceil_div(p.bin_count(), kTurnBins);
-  launch(prepare<T>, {survey_blocks + turn_blocks, kPrepareTeams * kTeam, stream}, p, plan, unsigned(survey_blocks));
-
-  // More teams shorten the wait for a patch on which regions pile up, but idle where there are few.
-  const int teams = p.regions <= 16 * int64_t(p.images) ? 1 : kMaxTeams;
-  const int64_t patches = int64_t(plan.strips[0].count) * plan.strips[1].count * plan.strips[2].count;
-  launch(gather<T>, {patches * p.images * slabs, teams * kTeam, stream, teams * sizeof(TeamSums<Real<T>>)}, p, plan);
+  launch_prepare(p, plan, stream);
+  const int64_t tasks = plan.patches * plan.slabs;
+  launch(gather<T>, {tasks, kTeam, stream, sizeof(Scratch<T>)}, p, plan);
+  if (p.regions <= kTeam) return;
+  constexpr int kTeams = kCrowdTeams<T>;
+  launch(gather<T>, {lesser<int64_t>(tasks, kCrowdBlocks), kTeams * kTeam, stream, kTeams * sizeof(Scratch<T>)}, p,
+         plan);
 }
 
 size_t workspace(const PoolProblem& p) {

@@ -1,12 +1,13 @@
 // RoIAlign and crops on the GPU, forward. All variants add the same terms in the same order as the CPU does.
 //
-// A block takes one region and a slab of channels, and first writes the region's taps into shared memory.
-// In "planar" a thread then pools one bin of several channels, and neighbouring threads take neighbouring bins.
-// In "channels_last" a thread loads 16 bytes of channels at a time, neighbouring threads take neighbouring channels,
-// and the results are turned round in shared memory. "direct" needs no table, so it serves what the others cannot.
-#include "common/sampling.h"
+// A block takes one region and a slab of channels, and first writes the region's taps into shared memory. The variants
+// differ in what neighbouring threads read, because a load costs a cycle for each cache line that its team touches:
+//   "separable"      neighbouring columns. It sums each column down a row of bins, then adds those sums across.
+//   "planar"         neighbouring bins, each whole. That suits crops, which have only two taps a side.
+//   "channels_last"  neighbouring channels, 16 bytes each. The results are turned round in shared memory.
+//   "direct"         needs no table, so it serves what the others cannot.
 #include "common/variants.h"
-#include "gpu/toolbox.cuh"
+#include "gpu/pool_table.cuh"
 
 namespace detops {
 namespace {
@@ -15,79 +16,30 @@ constexpr int kThreads = 256;
 constexpr int kPlanarChannels = 8;  // for each thread
 constexpr int kSlabChannels = 64;   // for each block, at most
 constexpr int kStageBins = 64;
+constexpr int kColumnSums = 512;  // that a separable block holds at a time, unless one row of bins needs more
+constexpr int kSeparableAhead = 2;
+constexpr int kSeparableSlab = 64;
+constexpr int kSeparableThreads = 128;
+constexpr int kCropChannels = 4;
+constexpr int kPlanarSlab = 64;
+constexpr int kPackAhead = 4;
+constexpr int kPlanarBlocks = 4;
+constexpr int kSeparableBlocks = 4;
+constexpr int kPackBlocks = 4;
 
-// The taps of one region, in shared memory.
-template <class R>
-class Table {
- public:
-  // An adaptive bin has no fixed number of taps. But bins ascend, and neighbours share at most two pixels,
-  // so bin b can start at its first pixel plus 2b without meeting another.
-  DETOPS_INLINE static bool adaptive(const PoolProblem& p) { return p.sampling == Sampling::kAverage && p.ratio == 0; }
-  DETOPS_INLINE static int taps_per_bin(const PoolProblem& p) { return 2 * greater(p.ratio, 1); }
-  DETOPS_INLINE static int64_t capacity(const PoolProblem& p, int a) {
-    return int64_t(p.bins[a]) * taps_per_bin(p) + (adaptive(p) ? p.size[a] : 0);
-  }
-  DETOPS_INLINE static int64_t bytes(const PoolProblem& p) {
-    return (capacity(p, 0) + capacity(p, 1) + capacity(p, 2)) * sizeof(Tap<R, int>) +
-           (p.bins[0] + p.bins[1] + p.bins[2]) * sizeof(Span);
-  }
+// What the host works out for all blocks.
+struct Layout {
+  TableLayout table;
+  int slab;  // channels for each block
+  Divider by_regions, by_bins, by_rows, by_taps;
 
-  int image;
-
-  // The whole block calls this.
-  template <bool kCrop>
-  DETOPS_DEVICE void build(const PoolProblem& p, int index) {
-    __shared__ int shared_image;
-    const int starts[3] = {0, int(capacity(p, 0)), int(capacity(p, 0) + capacity(p, 1))};
-    taps_ = dynamic_shared<Tap<R, int>>();
-    spans_ = reinterpret_cast<Span*>(taps_ + starts[2] + capacity(p, 2));
-
-    for (int i = threadIdx.x; i < p.bins[0] + p.bins[1] + p.bins[2]; i += blockDim.x) {
-      const Region<R> region(p, index);
-      const auto by_axis = [&](int z, int y, int x) { return i < p.bins[0] ? z : i < p.bins[0] + p.bins[1] ? y : x; };
-      const Axis<R> axis = region.axis(by_axis(0, 1, 2));
-      const int bin = i - by_axis(0, p.bins[0], p.bins[0] + p.bins[1]);
-      const int stride = by_axis(int(p.stride[0]), int(p.stride[1]), int(p.stride[2]));
-      Span span{by_axis(starts[0], starts[1], starts[2]) + bin * taps_per_bin(p), 0};
-      if (region.image >= 0 && kCrop) {
-        span.count = write_crop_taps(axis, bin, stride, taps_ + span.start);
-      } else if (region.image >= 0) {
-        for (TapWalk<R> walk(axis, bin); walk.next();) {
-          if (span.count == 0 && adaptive(p)) span.start += walk.pixel;
-          taps_[span.start + span.count++] = {walk.pixel * stride, walk.weight()};
-        }
-      }
-      spans_[i] = span;
-      if (i == 0) shared_image = region.image;
-    }
-    __syncthreads();
-    image = shared_image;
-  }
-
-  template <bool kCrop, int V, class Load>
-  DETOPS_DEVICE void pool(const PoolProblem& p, unsigned bin, const Load& load, R (&out)[V]) const {
-    const unsigned row = bin / p.bins[2], plane = p.dims == 2 ? 0 : row / p.bins[1];
-    const TapList<R, int> lists[3] = {list(plane), list(p.bins[0] + row - plane * p.bins[1]),
-                                      list(p.bins[0] + p.bins[1] + bin - row * p.bins[2])};
-    if constexpr (kCrop) {
-      crop_bin(p, lists, R(image < 0 ? 0 : p.fill), load, out);
-    } else {
-      average_bin(lists, load, out);
-    }
-  }
-
- private:
-  struct alignas(8) Span {
-    int start, count;
-  };
-
-  DETOPS_DEVICE TapList<R, int> list(int i) const {
-    const Span span = spans_[i];
-    return {taps_ + span.start, span.count};
-  }
-
-  Tap<R, int>* taps_;
-  Span* spans_;
+  Layout(const PoolProblem& p, int slab)
+      : table(p),
+        slab(slab),
+        by_regions(p.regions),
+        by_bins(p.bin_count()),
+        by_rows(p.bins[0] * p.bins[1]),
+        by_taps(taps_per_bin(p)) {}
 };
 
 // A block's share. Regions vary fastest, so the blocks that run together read the same channels, from the L2 cache.
@@ -98,35 +50,132 @@ struct Share {
   T* out;
   int channels;
 
-  DETOPS_DEVICE Share(const PoolProblem& p, int slab) {
-    const int region = blockIdx.x % p.regions, first = blockIdx.x / p.regions * slab;
-    table.template build<kCrop>(p, region);
+  DETOPS_DEVICE Share(const PoolProblem& p, const Layout& layout, int64_t column_stride) : table(layout.table) {
+    const auto [slab, region] = layout.by_regions(blockIdx.x);
+    const int first = slab * layout.slab;
+    table.template build<kCrop>(p, region, int(column_stride));
     map = static_cast<const T*>(p.map) + table.image * p.image_stride + first * p.channel_stride;
     out = static_cast<T*>(p.pooled) + (int64_t(region) * p.channels + first) * p.bin_count();
-    channels = lesser(slab, p.channels - first);
+    channels = lesser(layout.slab, p.channels - first);
+  }
+
+  // A group is V channels. The last starts early if it must, and stores only those that are its own.
+  template <int V>
+  DETOPS_DEVICE auto loader(const PoolProblem& p, int group) const {
+    const T* start = map + lesser(group * V, channels - V) * p.channel_stride;
+    return [start, stride = unsigned(p.channel_stride)](int offset, Real<T>(&values)[V]) {
+      const T* pixel = advance(start, offset);
+      DETOPS_UNROLL
+      for (int v = 0; v < V; ++v, pixel = advance(pixel, stride)) values[v] = *pixel;
+    };
+  }
+
+  template <int V>
+  DETOPS_DEVICE void store(const PoolProblem& p, int group, int bin, const Real<T> (&values)[V]) const {
+    const int first = lesser(group * V, channels - V);
+    T* to = out + (first * p.bin_count() + bin);
+    DETOPS_UNROLL
+    for (int v = 0; v < V; ++v, to = advance(to, p.bin_count())) {
+      if (v >= group * V - first) *to = T(values[v]);
+    }
   }
 };
 
-template <class T, bool kCrop>
-__global__ __launch_bounds__(kThreads) void pool_planar(PoolProblem p, int slab) {
+template <class T, bool kCrop, int V>
+__global__ __launch_bounds__(kThreads, kPlanarBlocks) void pool_planar(PoolProblem p, Layout layout) {
   using R = Real<T>;
-  constexpr int V = kPlanarChannels;
-  const Share<T, kCrop> share(p, slab);
-  const unsigned bins = p.bin_count();
-  for (unsigned item = threadIdx.x; item < ceil_div(share.channels, V) * bins; item += blockDim.x) {
-    const int first = item / bins * V, bin = item % bins;
-    const T* planes[V];
-    DETOPS_UNROLL
-    for (int v = 0; v < V; ++v) planes[v] = share.map + lesser(first + v, share.channels - 1) * p.channel_stride;
-    const auto load = [&](int offset, R(&values)[V]) {
-      DETOPS_UNROLL
-      for (int v = 0; v < V; ++v) values[v] = planes[v][offset];
-    };
+  const Share<T, kCrop> share(p, layout, p.stride[2]);
+  const int items = ceil_div(share.channels, V) * p.bin_count();
+  for (int item = threadIdx.x; item < items; item += blockDim.x) {
+    const auto [group, bin] = layout.by_bins(item);
     R values[V];
-    share.table.template pool<kCrop>(p, bin, load, values);
-    DETOPS_UNROLL
-    for (int v = 0; v < V; ++v) {
-      if (first + v < share.channels) share.out[(first + v) * bins + bin] = T(values[v]);
+    share.table.template pool<kCrop, 1>(p, bin, share.template loader<V>(p, group), values);
+    share.store(p, group, bin, values);
+  }
+}
+
+// The most columns that a region can need.
+DETOPS_INLINE int64_t column_capacity(const PoolProblem& p) { return lesser<int64_t>(p.size[2], tap_capacity(p, 2)); }
+DETOPS_INLINE int64_t sum_capacity(const PoolProblem& p) { return greater<int64_t>(column_capacity(p), kColumnSums); }
+
+// The columns that a region reads: all from its first to its last, or one for each tap if that makes fewer.
+template <class R>
+struct Columns {
+  int first = INT32_MAX, count;
+  bool by_tap;
+
+  DETOPS_DEVICE Columns(const PoolProblem& p, const Table<R>& table) {
+    int last = 0;
+    for (int bin = lane(); bin < p.bins[2]; bin += kTeam) {
+      const TapList<R, int> list = table.column_taps(bin);
+      if (list.count)
+        first = lesser(first, list.taps[0].offset), last = greater(last, list.taps[list.count - 1].offset);
+    }
+    last = team_reduce(last, Greater());
+    first = lesser(team_reduce(first, Lesser()), last);
+    by_tap = last - first >= column_capacity(p);
+    count = by_tap ? int(column_capacity(p)) : last - first + 1;
+  }
+};
+
+template <class T>
+__global__ __launch_bounds__(kThreads, kSeparableBlocks) void pool_separable(PoolProblem p, Layout layout) {
+  using R = Real<T>;
+  constexpr int V = kPlanarChannels, kPerPack = 16 / sizeof(R);
+  const Share<T, false> share(p, layout, 1);
+  const Columns<R> columns(p, share.table);
+  const Tap<R, int>* first_tap = share.table.column_taps(0).taps;
+  const int capacity = int(sum_capacity(p));
+  auto* sums =
+      reinterpret_cast<Pack<R, kPerPack>*>(dynamic_shared<char>() + layout.table.bytes);  // [V / kPerPack][capacity]
+
+  // A line is one row of bins of V channels.
+  const int rows = p.bins[0] * p.bins[1], lines = ceil_div(share.channels, V) * rows;
+  const Divider by_columns(columns.count);
+  const int batch = by_columns(capacity).quotient;
+  for (int first_line = 0; first_line < lines; first_line += batch) {
+    const int lines_here = lesser(batch, lines - first_line);
+    if (first_line > 0) __syncthreads();
+    for (int item = threadIdx.x; item < lines_here * columns.count; item += blockDim.x) {
+      const auto [line, column] = by_columns(item);
+      const auto [group, row] = layout.by_rows(first_line + line);
+      int pixel = columns.first + column;
+      if (columns.by_tap) {
+        const auto [bin, tap] = layout.by_taps(column);
+        if (tap >= share.table.column_taps(bin).count) continue;
+        pixel = first_tap[column].offset;
+      }
+      TapList<R, int> depth_taps, row_taps;
+      share.table.row_taps(row, depth_taps, row_taps);
+      R values[V];
+      sum_column<kSeparableAhead>(depth_taps, row_taps, pixel * int(p.stride[2]), share.template loader<V>(p, group),
+                                  values);
+      DETOPS_UNROLL
+      for (int v = 0; v < V; v += kPerPack) {
+        Pack<R, kPerPack> pack;
+        DETOPS_UNROLL
+        for (int i = 0; i < kPerPack; ++i) pack.at[i] = values[v + i];
+        sums[v / kPerPack * capacity + item] = pack;
+      }
+    }
+    __syncthreads();
+    for (int item = threadIdx.x; item < lines_here * p.bins[2]; item += blockDim.x) {
+      const auto [line, bin] = layout.table.by_row_length(item);
+      const auto [group, row] = layout.by_rows(first_line + line);
+      const auto* line_sums = sums + line * columns.count;
+      int next_tap = bin * taps_per_bin(p);
+      const auto column = [&](int pixel, R(&values)[V]) {
+        const int at = columns.by_tap ? next_tap++ : pixel - columns.first;
+        DETOPS_UNROLL
+        for (int v = 0; v < V; v += kPerPack) {
+          const Pack<R, kPerPack> pack = line_sums[v / kPerPack * capacity + at];
+          DETOPS_UNROLL
+          for (int i = 0; i < kPerPack; ++i) values[v + i] = pack.at[i];
+        }
+      };
+      R values[V];
+      sum_columns(share.table.column_taps(bin), column, values);
+      share.store(p, group, row * p.bins[2] + bin, values);
     }
   }
 }
@@ -135,25 +184,27 @@ template <class T>
 using Stage = T[kSlabChannels / (sizeof(T) == 8 ? 2 : 1)][kStageBins + 1];
 
 template <class T, bool kCrop>
-__global__ __launch_bounds__(kThreads) void pool_channels_last(PoolProblem p, int slab) {
+__global__ __launch_bounds__(kThreads, kPackBlocks) void pool_channels_last(PoolProblem p, Layout layout) {
   using R = Real<T>;
   constexpr int V = 16 / sizeof(T);
   __shared__ Stage<T> stage;
-  const Share<T, kCrop> share(p, slab);
+  const Share<T, kCrop> share(p, layout, p.stride[2]);
   const int bins = p.bin_count();
-  const unsigned packs = share.channels / V;
+  const int packs = share.channels / V;
+  const Divider by_packs(packs);
   for (int first_bin = 0; first_bin < bins; first_bin += kStageBins) {
     const int staged = lesser(kStageBins, bins - first_bin);
     if (first_bin > 0) __syncthreads();
-    for (unsigned item = threadIdx.x; item < packs * staged; item += blockDim.x) {
-      const int first = item % packs * V, bin = item / packs;
+    for (int item = threadIdx.x; item < packs * staged; item += blockDim.x) {
+      const auto [bin, pack_index] = by_packs(item);
+      const int first = pack_index * V;
       const auto load = [&](int offset, R(&values)[V]) {
-        const auto pack = *reinterpret_cast<const Pack<T, V>*>(share.map + first + offset);
+        const auto pack = *reinterpret_cast<const Pack<T, V>*>(advance(share.map + first, offset));
         DETOPS_UNROLL
         for (int v = 0; v < V; ++v) values[v] = pack.at[v];
       };
       R values[V];
-      share.table.template pool<kCrop>(p, first_bin + bin, load, values);
+      share.table.template pool<kCrop, kPackAhead>(p, first_bin + bin, load, values);
       DETOPS_UNROLL
       for (int v = 0; v < V; ++v) stage[first + v][bin] = T(values[v]);
     }
@@ -177,13 +228,15 @@ __global__ __launch_bounds__(kThreads) void pool_direct(PoolProblem p) {
 
   R value[1] = {0};
   if (region.image >= 0 && p.sampling == Sampling::kAverage) {
-    for (TapWalk<R> z(region.axes[0], bins[0]); z.next();) {
-      for (TapWalk<R> y(region.axes[1], bins[1]); y.next();) {
-        const T* row = map + z.pixel * p.stride[0] + y.pixel * p.stride[1];
-        for (TapWalk<R> x(region.axes[2], bins[2]); x.next();) {
-          value[0] = fused(z.weight() * y.weight() * x.weight(), R(row[x.pixel * p.stride[2]]), value[0]);
+    for (TapWalk<R> x(region.axes[2], bins[2]); x.next();) {
+      R column = 0;
+      for (TapWalk<R> z(region.axes[0], bins[0]); z.next();) {
+        const T* plane = map + z.pixel * p.stride[0] + x.pixel * p.stride[2];
+        for (TapWalk<R> y(region.axes[1], bins[1]); y.next();) {
+          column = fused(z.weight() * y.weight(), R(plane[y.pixel * p.stride[1]]), column);
         }
       }
+      value[0] = fused(x.weight(), column, value[0]);
     }
   } else if (region.image >= 0) {
     Tap<R, int64_t> taps[3][2];
@@ -195,33 +248,54 @@ __global__ __launch_bounds__(kThreads) void pool_direct(PoolProblem p) {
   static_cast<T*>(p.pooled)[item] = T(value[0]);
 }
 
-int64_t table_bytes(const PoolProblem& p) {
-  return p.dtype == Dtype::kFloat64 ? Table<double>::bytes(p) : Table<float>::bytes(p);
+int64_t separable_size(const PoolProblem& p) {
+  return table_bytes(p) + sum_capacity(p) * kPlanarChannels * (p.dtype == Dtype::kFloat64 ? 8 : 4);
 }
 
-// `unit` channels go to a thread, and a block pools up to `bins` bins of them at a time.
-void launch_tabled(void (*kernel)(PoolProblem, int), const PoolProblem& p, int unit, int slab, int bins, void* stream) {
-  constexpr int kBlocksToFillACard = 512;
+// Halves the slab, down to the `unit` channels of one thread, until there are enough blocks.
+int fit_slab(const PoolProblem& p, int slab, int unit) {
+  constexpr int kBlocksToFillACard = 1024;
   while (slab > unit && int64_t(p.regions) * ceil_div(p.channels, slab) < kBlocksToFillACard) slab /= 2;
-  // As few rounds as possible, and then as few idle threads.
-  const int items = ceil_div(lesser(slab, p.channels), unit) * bins;
-  const int threads = ceil_div(ceil_div(items, ceil_div(items, kThreads)), kTeam) * kTeam;
-  launch(kernel, {int64_t(p.regions) * ceil_div(p.channels, slab), threads, stream, size_t(table_bytes(p))}, p, slab);
+  return slab;
+}
+
+// As few rounds as possible, and then as few idle threads.
+int fit_threads(int items) { return ceil_div(ceil_div(items, ceil_div(items, kThreads)), kTeam) * kTeam; }
+
+void launch_slabs(void (*kernel)(PoolProblem, Layout), const PoolProblem& p, int slab, int threads, int64_t shared,
+                  void* stream) {
+  launch(kernel, {int64_t(p.regions) * ceil_div(p.channels, slab), threads, stream, size_t(shared)}, p,
+         Layout(p, slab));
+}
+
+void launch_separable(const PoolProblem& p, const Resources& resources) {
+  const auto kernel = with_floating(p.dtype, [](auto element) { return &pool_separable<decltype(element)>; });
+  launch_slabs(kernel, p, fit_slab(p, kSeparableSlab, kPlanarChannels), kSeparableThreads, separable_size(p),
+               resources.stream);
 }
 
 void launch_planar(const PoolProblem& p, const Resources& resources) {
-  with_floating(p.dtype, [&](auto element) {
+  const bool crop = p.sampling != Sampling::kAverage;
+  const int group = crop && p.channels >= kCropChannels ? kCropChannels : 1;
+  const auto kernel = with_floating(p.dtype, [&](auto element) {
     using T = decltype(element);
-    launch_tabled(p.sampling == Sampling::kAverage ? pool_planar<T, false> : pool_planar<T, true>, p, kPlanarChannels,
-                  kSlabChannels, p.bin_count(), resources.stream);
+    return group > 1 ? &pool_planar<T, true, kCropChannels>
+           : crop    ? &pool_planar<T, true, 1>
+                     : &pool_planar<T, false, 1>;
   });
+  const int slab = fit_slab(p, kPlanarSlab, group);
+  const int threads = fit_threads(ceil_div(lesser(slab, p.channels), group) * p.bin_count());
+  launch_slabs(kernel, p, slab, threads, table_bytes(p), resources.stream);
 }
 
 void launch_channels_last(const PoolProblem& p, const Resources& resources) {
   with_floating(p.dtype, [&](auto element) {
     using T = decltype(element);
-    launch_tabled(p.sampling == Sampling::kAverage ? pool_channels_last<T, false> : pool_channels_last<T, true>, p,
-                  16 / sizeof(T), std::extent_v<Stage<T>>, lesser(p.bin_count(), kStageBins), resources.stream);
+    constexpr int kUnit = 16 / sizeof(T);
+    const auto kernel = p.sampling == Sampling::kAverage ? pool_channels_last<T, false> : pool_channels_last<T, true>;
+    const int slab = fit_slab(p, std::extent_v<Stage<T>>, kUnit);
+    const int threads = fit_threads(lesser(slab, p.channels) / kUnit * lesser(p.bin_count(), kStageBins));
+    launch_slabs(kernel, p, slab, threads, table_bytes(p), resources.stream);
   });
 }
 
@@ -237,8 +311,16 @@ const char* planar_refusal(const PoolProblem& p) {
   }
   int64_t last_offset = 0;
   for (int a = 0; a < 3; ++a) last_offset += (p.size[a] - 1) * p.stride[a];
-  const bool narrow = last_offset <= INT32_MAX && p.bin_count() <= INT32_MAX / kSlabChannels;
-  return narrow ? nullptr : "offsets within one image or region need more than 32 bits";
+  const bool narrow = greater(last_offset, p.channels > 1 ? p.channel_stride : 0) <= INT32_MAX &&
+                      p.bin_count() <= INT32_MAX / kSlabChannels;
+  return narrow ? nullptr : "offsets within a channel or a region need more than 32 bits";
+}
+
+const char* separable_refusal(const PoolProblem& p) {
+  if (p.sampling != Sampling::kAverage) return "a crop blends along its rows first";
+  if (p.channels < kPlanarChannels) return "there are fewer than 8 channels";
+  if (const char* refusal = planar_refusal(p)) return refusal;
+  return separable_size(p) > kMaxSharedBytes - 64 ? "one row of column sums does not fit in shared memory" : nullptr;
 }
 
 const char* channels_last_refusal(const PoolProblem& p) {
@@ -254,7 +336,8 @@ const char* channels_last_refusal(const PoolProblem& p) {
 
 const Variants<PoolProblem>& pool_forward_variants() {
   static const Variants<PoolProblem> variants = {
-      {"channels_last", channels_last_refusal, always<3>, no_workspace, launch_channels_last},
+      {"channels_last", channels_last_refusal, always<4>, no_workspace, launch_channels_last},
+      {"separable", separable_refusal, always<3>, no_workspace, launch_separable},
       {"planar", planar_refusal, always<2>, no_workspace, launch_planar},
       {"direct", accepts_all, always<1>, no_workspace, launch_direct},
   };

@@ -12,6 +12,20 @@ DETOPS_DEVICE int pop_bit(unsigned& mask) {
   return position;
 }
 
+struct Lesser {
+  template <class T>
+  DETOPS_DEVICE T operator()(T a, T b) const {
+    return lesser(a, b);
+  }
+};
+
+struct Greater {
+  template <class T>
+  DETOPS_DEVICE T operator()(T a, T b) const {
+    return greater(a, b);
+  }
+};
+
 // Every thread of the team gets the result.
 template <class T, class Combine>
 DETOPS_DEVICE T team_reduce(T value, const Combine& combine) {
@@ -19,6 +33,25 @@ DETOPS_DEVICE T team_reduce(T value, const Combine& combine) {
   for (int distance = kTeam / 2; distance > 0; distance /= 2) value = combine(value, shuffle(value, lane() ^ distance));
   return value;
 }
+
+// Divides many numbers below 2^31 by one positive number, in a few instructions where `/` takes twenty.
+class Divider {
+ public:
+  struct Result {
+    int quotient, remainder;
+  };
+
+  DETOPS_INLINE explicit Divider(int divisor) : divisor_(divisor), reciprocal_(~0u / unsigned(divisor)) {}
+
+  DETOPS_DEVICE Result operator()(int number) const {
+    const int guess = int(__umulhi(number, reciprocal_)), rest = number - guess * divisor_;  // at most one short
+    return rest < divisor_ ? Result{guess, rest} : Result{guess + 1, rest - divisor_};
+  }
+
+ private:
+  int divisor_;
+  unsigned reciprocal_;
+};
 
 // N values that one instruction loads, if they fit in 16 bytes.
 template <class T, int N>

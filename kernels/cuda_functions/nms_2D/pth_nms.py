@@ -1,4 +1,4 @@
-"""NMS on rows of ``(y1, x1, y2, x2, score)``, with +1 extents. Both functions return int64 indices, best first."""
+"""NMS on rows of ``(y1, x1, y2, x2, score)``, with +1 extents. The results are int64, best first."""
 
 from torch import Tensor
 

@@ -1,1 +1,1 @@
-"""The call forms of legacy detection code, one module a family, each with that family's GPU conventions on every device."""
+"""The call forms of legacy detection code, one module a family, with its GPU conventions on every device."""

@@ -1,6 +1,7 @@
 """For the Medical Detection Toolkit's torch1x branch and RegRCNN: ``custom_extensions.nms`` and ``.roi_align``.
 
-Boxes are ``(y1, x1, y2, x2[, z1, z2])`` and maps ``(N, C, H, W[, Z])``. Extents have no +1, and samples no half-pixel shift.
+Boxes are ``(y1, x1, y2, x2[, z1, z2])`` and maps ``(N, C, H, W[, Z])``.
+Extents have no +1, and samples no half-pixel shift.
 """
 
 from collections.abc import Sequence

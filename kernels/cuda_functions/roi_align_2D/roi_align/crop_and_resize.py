@@ -1,4 +1,4 @@
-"""Crops of ``(N, C, H, W)`` by normalised ``(y1, x1, y2, x2)``, with the toolkit's GPU sampling on every device."""
+"""Crops of ``(N, C, H, W)`` by normalised ``(y1, x1, y2, x2)``, sampled as on a GPU everywhere."""
 
 from detops.compat._crops import Crop, CropModule
 

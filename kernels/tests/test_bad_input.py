@@ -1,0 +1,72 @@
+"""A wrong argument raises an error that names it."""
+
+import pytest
+import torch
+
+import detops
+from cuda_functions.roi_align_3D.roi_align.roi_align import RoIAlign
+from detops.compat import toolkit_torch1x
+
+
+def z(*shape, dtype=torch.float32):
+    return torch.zeros(shape, dtype=dtype)
+
+
+MAP, IND = z(1, 1, 4, 4), z(2, dtype=torch.int32)
+
+
+@pytest.mark.parametrize(
+    ("function", "arguments", "options", "message"),
+    [
+        (detops.nms, (z(3, 5), z(3), 0.5), {}, r"boxes must have shape \(N, 4\) or \(N, 6\), but has shape \(3, 5\)"),
+        (detops.nms, (z(), z(), 0.5), {}, r"boxes must have shape"),
+        (detops.nms, (z(3, 4), z(2), 0.5), {}, r"scores must have shape \(3\)"),
+        (detops.nms, (z(3, 4, dtype=torch.complex64), z(3), 0.5), {}, "boxes has the unsupported type ComplexFloat"),
+        (detops.nms, (z(3, 4), z(3), 0.5), {"offset": 2}, "offset must be 0 or 1"),
+        (detops.nms, (z(3, 4), z(3), 0.5), {"max_output": -1}, "max_output must not be negative"),
+        (detops.batched_nms, (z(3, 4), z(3), z(3, 1), 0.5), {}, "idxs must have shape"),
+        (detops.padded_nms, (z(3, 4), z(3), 0.5, 2), {}, r"boxes must have shape \(B, N, 4\)"),
+        (detops.padded_nms, (z(2, 3, 4), z(3, 2), 0.5, 2), {}, r"scores must have shape \(2, 3\)"),
+        (detops.roi_align, (z(4, 4), z(1, 5), 2), {}, "input must have 4 or 5 axes"),
+        (detops.roi_align, (MAP.long(), z(1, 5), 2), {}, "input must be float32"),
+        (detops.roi_align, (MAP[None], z(1, 5), 2), {}, r"boxes must have shape \(K, 7\)"),
+        (detops.roi_align, (MAP, z(1, 5), (2, 0)), {}, r"output_size must be 2 positive numbers, but is \(2, 0\)"),
+        (detops.roi_align, (MAP, z(1, 5), (2, 2, 2)), {}, "output_size must be 2 positive"),
+        (detops.roi_align, (MAP, z(1, 5), 2**20), {}, "output_size is too large"),
+        (detops.roi_align, (MAP, z(1, 5), 2, 1.0, 2**40), {}, "sampling_ratio must be at most"),
+        (detops.crop_and_resize, (MAP, z(2, 6), IND, 2), {}, r"boxes must have shape \(K, 4\)"),
+        (detops.crop_and_resize, (MAP, z(3, 4), IND, 2), {}, r"box_ind must have shape \(3\)"),
+        (detops.crop_and_resize, (MAP, z(2, 4), z(2), 2), {}, "box_ind must be of an integer type"),
+        (detops.crop_and_resize, (MAP, z(2, 4), IND, -1), {}, "crop_size must be 2 positive"),
+        (
+            torch.ops.detops.roi_align_backward,
+            (z(2, 1, 2, 2), z(1, 5), MAP.shape, False, 1.0, 2, False),
+            {},
+            "grad must have shape",
+        ),
+        (
+            torch.ops.detops.roi_align_backward,
+            (z(1, 1, 2, 2), z(1, 5), [4, 4], False, 1.0, 2, False),
+            {},
+            "cannot come from",
+        ),
+        (RoIAlign(2, 2, 2), (MAP[None], z(2, 4), IND), {}, r"boxes must have shape \(K, 6\)"),
+        (toolkit_torch1x.roi_align_3d, (MAP[None], z(2, 5), 2), {}, r"boxes must have shape \(K, 7\)"),
+    ],
+)
+def test_the_error_names_the_argument(device, function, arguments, options, message):
+    with pytest.raises(RuntimeError, match=message):
+        function(*(value.to(device) if torch.is_tensor(value) else value for value in arguments), **options)
+
+
+def test_sizes_that_32_bits_cannot_count(device):
+    one = torch.zeros(1, device=device)
+    with pytest.raises(RuntimeError, match=r"more than 2\^30 boxes"):
+        detops.nms(one.expand(2**31, 4), one.expand(2**31), 0.5)
+    with pytest.raises(RuntimeError, match=r"input has a side of more than 2\^24"):
+        detops.roi_align(one.expand(1, 1, 1, 2**25), one.expand(1, 5), 2)
+
+
+def test_an_unknown_sampling_rule():
+    with pytest.raises(ValueError, match="sampling must be 'centers' or 'corners', not 'middle'"):
+        detops.crop_and_resize(MAP, z(2, 4), IND, 2, sampling="middle")

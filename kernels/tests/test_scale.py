@@ -1,0 +1,63 @@
+"""Sizes and memory on a card. The test past 2^31 elements needs 20 GB."""
+
+import pytest
+import torch
+from cases import assert_same_bits, noise, rois, scene
+
+import detops
+
+pytestmark = pytest.mark.gpu
+
+
+def peak_bytes(function):
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    function()
+    return torch.cuda.max_memory_allocated() - before
+
+
+def test_past_two_to_the_31_elements():
+    count, features = 171_197, torch.ones(1, 256, 16, 16, device="cuda", requires_grad=True)
+    out = detops.roi_align(features, torch.tensor([0.0, 1, 1, 15, 15], device="cuda").expand(count, 5), 7, 1.0, 2)
+    assert out.numel() > 2**31
+    assert [bound.item() for bound in out.detach().aminmax()] == [1, 1]
+
+    grad = out.detach().zero_()
+    grad[-1] = 1
+    (actual,) = torch.autograd.grad(out, features, grad)
+    assert_same_bits(actual.sum((0, 2, 3)), torch.full((256,), 49.0))
+
+
+def test_a_map_past_two_to_the_31_elements():
+    shape, boxes = (3, 8, 10_000, 10_000), torch.tensor([[2.0, 9992, 9992, 10_000, 10_000]], device="cuda")
+    features = torch.zeros(shape, dtype=torch.float16, device="cuda")
+    corner = features[2:, :, -8:, -8:].copy_(noise(1, 8, 8, 8))
+    assert_same_bits(detops.roi_align(features, boxes, 8, aligned=True), corner)
+    grad = torch.ops.detops.roi_align_backward(corner, boxes, shape, False, 1.0, -1, True)
+    assert torch.equal(grad, features)
+
+
+@pytest.mark.parametrize(("dims", "objects", "extent"), [(2, 100, 1e3), (2, 10**6, 3e4), (3, 10**5, 2e3)])
+def test_a_million_boxes_in_linear_memory_and_as_on_the_cpu(dims, objects, extent):
+    on_cpu, keep = scene(10**6, dims, objects, extent), []
+    on_card = [tensor.cuda() for tensor in on_cpu]
+    assert peak_bytes(lambda: keep.append(detops.nms(*on_card, 0.5))) < 256e6
+    assert_same_bits(keep[0], detops.nms(*on_cpu, 0.5))
+
+
+def test_deterministic_mode_needs_no_more_memory():
+    features = noise(1, 256, 200, 200).cuda().requires_grad_()
+    boxes = rois(100, features.shape).cuda()
+    torch.use_deterministic_algorithms(True)
+    try:
+        peak = peak_bytes(lambda: detops.roi_align(features, boxes, 7).sum().backward())
+    finally:
+        torch.use_deterministic_algorithms(False)
+    assert peak < features.nbytes + 3 * (100 * 256 * 49 * 4)
+
+
+def test_mixed_precision_makes_no_float32_copy_of_the_map():
+    features = noise(1, 64, 200, 200, dtype=torch.float16).cuda()
+    boxes = rois(10, features.shape).cuda()
+    with torch.autocast("cuda"):
+        assert peak_bytes(lambda: detops.roi_align(features, boxes, 7)) < features.nbytes / 10

@@ -1,0 +1,173 @@
+"""detops as a drop-in for torchvision."""
+
+import collections
+import inspect
+
+import pytest
+import torch
+import torchvision
+from cases import assert_same_bits, gradient, noise, rois, scene
+from torchvision.models import detection
+
+import detops
+
+SHAPE = (2, 9, 25, 31)
+
+
+def valid_rois(count):
+    """torchvision reads out of bounds for a bad image index, and may raise on an inverted box."""
+    images, first, second = rois(count, SHAPE, 0.25).split([1, 2, 2], dim=1)
+    return torch.cat([images.clamp(0, 1), first.minimum(second), first.maximum(second)], dim=1)
+
+
+@pytest.mark.parametrize("name", ["nms", "batched_nms", "roi_align", "RoIAlign"])
+def test_the_signatures_start_alike(name):
+    theirs, ours = (
+        list(inspect.signature(getattr(library, name)).parameters.values()) for library in (torchvision.ops, detops)
+    )
+    assert [parameter.name for parameter in ours[: len(theirs)]] == [parameter.name for parameter in theirs]
+    assert all(peer.default in (peer.empty, own.default) for peer, own in zip(theirs, ours, strict=False))
+    assert all(parameter.kind == parameter.KEYWORD_ONLY for parameter in ours[len(theirs) :])
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize(("count", "threshold"), [(300, 0.2), (3000, 0.5), (12000, 0.8)])
+def test_nms(device, dtype, count, threshold):
+    boxes, scores = (
+        scene(count, objects=100)[0].to(device, dtype),
+        noise(count, dtype=torch.float64).argsort().to(device, dtype),
+    )
+    assert_same_bits(detops.nms(boxes, scores, threshold), torchvision.ops.nms(boxes, scores, threshold))
+
+    idxs = torch.arange(count, device=device) % 7
+    classes = [(idxs == kind).nonzero()[:, 0] for kind in range(7)]
+    kept = torch.cat([members[torchvision.ops.nms(boxes[members], scores[members], threshold)] for members in classes])
+    assert_same_bits(detops.batched_nms(boxes, scores, idxs, threshold), kept[scores[kept].argsort(descending=True)])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "tolerance"),
+    [(torch.float64, 1e-12), (torch.float32, 1e-5), (torch.float16, 1e-3), (torch.bfloat16, 8e-3)],
+)
+@pytest.mark.parametrize("ratio", [-1, 1, 2, 3])
+@pytest.mark.parametrize("aligned", [False, True])
+def test_roi_align(device, dtype, tolerance, ratio, aligned):
+    """The 16-bit types are held to torchvision's float32, which is what it runs under autocast."""
+    wide = torch.promote_types(dtype, torch.float32)
+    boxes, grad = valid_rois(60).to(device, wide), noise(60, 9, 7, 5, dtype=dtype)
+    results = []
+    for library, own_type in ((detops, dtype), (torchvision.ops, wide)):
+        features = noise(*SHAPE, dtype=dtype).to(device, own_type).requires_grad_()
+        out = library.roi_align(features, boxes, (7, 5), 0.25, ratio, aligned)
+        results.append((out.to(wide), gradient(out, features, grad.to(own_type)).to(wide)))
+    for ours, theirs in zip(*results, strict=True):
+        torch.testing.assert_close(ours, theirs, rtol=0, atol=tolerance * theirs.abs().max().item())
+
+
+def test_lists_of_boxes_and_the_module(device):
+    features, boxes = noise(*SHAPE).to(device), valid_rois(9)[:, 1:].to(device)
+    ours, theirs = (library.RoIAlign(4, 0.25, 2) for library in (detops, torchvision.ops))
+    assert repr(ours) == repr(theirs)
+    for listed in ([boxes[:4], boxes[4:]], (boxes[:0], boxes)):
+        torch.testing.assert_close(ours(features, listed), theirs(features, listed))
+
+
+def test_a_list_of_bfloat16_boxes_for_many_images():
+    features = torch.arange(300.0).view(300, 1, 1, 1)
+    pooled = detops.roi_align(features, [torch.tensor([[0, 0, 1, 1]], dtype=torch.bfloat16)] * 300, 1)
+    assert_same_bits(pooled, features)
+
+
+@pytest.mark.filterwarnings("ignore:.*quantize.*")
+def test_quantized_roi_align():
+    features = torch.quantize_per_tensor(noise(1, *SHAPE[1:]), 0.03, 120, torch.quint8)
+    boxes = torch.quantize_per_tensor(torch.tensor([[0.0, 2, 3, 20, 17], [0, 5, 5, 9, 22]]), 0.5, 0, torch.quint8)
+    ours, theirs = (library.roi_align(features, boxes, 3) for library in (detops, torchvision.ops))
+    assert (ours.dtype, ours.q_scale(), ours.q_zero_point()) == (theirs.dtype, theirs.q_scale(), theirs.q_zero_point())
+    torch.testing.assert_close(ours.int_repr(), theirs.int_repr(), rtol=0, atol=1)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda ops: ops.nms(torch.rand(4), torch.rand(3), 0.5),
+        lambda ops: ops.nms(torch.rand(3, 5), torch.rand(3), 0.5),
+        lambda ops: ops.nms(torch.rand(3, 4), torch.rand(3, 2), 0.5),
+        lambda ops: ops.nms(torch.rand(3, 4), torch.rand(4), 0.5),
+        lambda ops: ops.roi_align(torch.rand(1, 1, 4, 4), torch.zeros(1, 4), 2),
+        lambda ops: ops.roi_align(torch.rand(1, 1, 4, 4), [torch.zeros(1, 5)], 2),
+        lambda ops: ops.roi_align(torch.rand(1, 1, 4, 4), "boxes", 2),
+        lambda ops: ops.roi_align(torch.rand(1, 1, 4, 4), torch.zeros(1, 5).long(), 2),
+    ],
+)
+def test_the_same_kinds_of_error(call):
+    with pytest.raises((RuntimeError, AssertionError)) as theirs:
+        call(torchvision.ops)
+    with pytest.raises(theirs.type):
+        call(detops)
+
+
+def test_the_patch_is_undone():
+    before = torchvision.ops.nms, torchvision.ops.poolers.roi_align
+    with detops.patch_torchvision():
+        detops.patch_torchvision().undo()
+        assert (torchvision.ops.nms, torchvision.ops.poolers.roi_align) == (detops.nms, detops.roi_align)
+    assert (torchvision.ops.nms, torchvision.ops.poolers.roi_align) == before
+
+
+def small_model(build, device):
+    """In float64, where no difference in rounding is enough to reorder a random model's close scores."""
+    torch.manual_seed(0)
+    backbone = detection.backbone_utils.resnet_fpn_backbone(
+        backbone_name="resnet18", weights=None, norm_layer=torch.nn.BatchNorm2d
+    )
+    sizes = {"min_size": 96, "max_size": 128, "rpn_post_nms_top_n_test": 40, "box_detections_per_img": 8}
+    model = build(backbone, num_classes=4, box_score_thresh=0.0, box_batch_size_per_image=8, **sizes)
+    return model.to(device, torch.float64), [
+        noise(3, 96, 128, dtype=torch.float64, seed=i).to(device) for i in range(2)
+    ]
+
+
+def operators_called(function):
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        result = function()
+    return result, collections.Counter(
+        event.name for event in profile.events() if event.name.startswith(("detops::", "torchvision::"))
+    )
+
+
+@pytest.mark.parametrize("build", [detection.FasterRCNN, detection.MaskRCNN])
+def test_patched_models_detect_the_same(device, build):
+    model, images = small_model(build, device)
+    with torch.no_grad():
+        expected, before = operators_called(lambda: model.eval()(images))
+        with detops.patch_torchvision():
+            actual, after = operators_called(lambda: model(images))
+    assert [len(image["boxes"]) for image in expected] == [8, 8]
+    torch.testing.assert_close(actual, expected)
+    assert after == {"detops::nms": 4, "detops::roi_align_no_grad": before["torchvision::roi_align"]}
+
+
+def test_a_patched_mask_rcnn_trains_the_same(device):
+    model, images = small_model(detection.MaskRCNN, device)
+    target = {
+        "boxes": torch.tensor([[10.0, 12, 70, 60]]).double(),
+        "labels": torch.tensor([2]),
+        "masks": (noise(1, 96, 128) > 0).byte(),
+    }
+    targets = [{key: value.to(device) for key, value in target.items()}] * 2
+
+    def step():
+        torch.manual_seed(1)
+        return torch.autograd.grad(sum(model(images, targets).values()), model.backbone.fpn.layer_blocks[0][0].weight)
+
+    expected = step()
+    with detops.patch_torchvision():
+        actual, called = operators_called(step)
+    torch.testing.assert_close(actual, expected)
+    assert set(called) == {
+        "detops::nms",
+        "detops::roi_align",
+        "detops::roi_align_no_grad",
+        "detops::roi_align_backward_no_grad",
+    }
