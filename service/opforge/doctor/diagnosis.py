@@ -15,7 +15,7 @@ from opforge.doctor.kernels import Arithmetic, Kernel, read_kernels
 from opforge.doctor.operators import Copy
 from opforge.doctor.patch import unified_diff
 from opforge.doctor.python import idioms, names, tensors
-from opforge.doctor.python.checks import check_files
+from opforge.doctor.python.checks import Outcome, check_files
 from opforge.doctor.python.imports import Imports
 from opforge.doctor.python.module import Module
 from opforge.doctor.python.notebooks import Notebook
@@ -43,16 +43,12 @@ def diagnose(root: Path, *, detops_installed: bool = False) -> Report:
     copies = [operators.pair(wrapper, kernels, code, builds, tree.paths[Kind.BINARY]) for wrapper in wrappers]
 
     imports = Imports(copies, python)
-    outcomes = check_files(
-        python + notebooks, imports.check, names.check_names, idioms.check_idioms, tensors.check_tensors
-    )
     findings = [*native.check_native(code), *_check_commands(builds, notebooks), *imports.check_shadowing()]
+    outcomes = _check_python(python + notebooks, imports, _is_legacy(findings, kernels))
     findings += [finding for outcome in outcomes for finding in outcome.findings]
 
     report = Report(str(root), sum(map(len, tree.paths.values())), patch=b"".join(o.patch for o in outcomes))
     if legacy := _is_legacy(findings, kernels):
-        suspects = check_files(python + notebooks, idioms.check_changed_defaults)
-        findings += [finding for outcome in suspects for finding in outcome.findings]
         for operator in (*operators.describe(copies, kernels), *operators.host_operators(code, kernels)):
             (report.operators if operator.replacement else report.uncovered).append(operator)
     findings = [finding for finding in findings if legacy or RULES[finding.rule].era is not Era.ONLY_IN_LEGACY]
@@ -63,7 +59,7 @@ def diagnose(root: Path, *, detops_installed: bool = False) -> Report:
     findings = [replace(f, remedy=Remedy.PATCH) if _has_synonym(f) else f for f in findings]
     report.findings = sorted(dict.fromkeys(findings), key=lambda finding: (finding.path, finding.line, finding.rule))
     report.binaries = [binary for binary in _binaries(tree) if legacy or binary.native or binary.ptx]
-    report.skipped = [*tree.skipped, *(Skipped(o.path, o.unread) for o in outcomes if o.unread)]
+    report.skipped = [*tree.skipped, *dict.fromkeys(Skipped(o.path, o.unread) for o in outcomes if o.unread)]
     return report
 
 
@@ -80,6 +76,17 @@ def _open(root: Path) -> Tree:
 def _is_legacy(findings: Sequence[Finding], kernels: Sequence[Kernel]) -> bool:
     proved = any(RULES[finding.rule].era is Era.PROVES_LEGACY for finding in findings)
     return proved or any(kernel.arithmetic in _LEGACY_ARITHMETIC for kernel in kernels)
+
+
+def _check_python(sources: Sequence[Source], imports: Imports, legacy: bool) -> list[Outcome]:
+    """The checks for legacy code cost time, so they wait until something shows the repository's age."""
+    checks = (imports.check, names.check_names, idioms.check_idioms, tensors.check_tensors)
+    if legacy:
+        return check_files(sources, *checks, idioms.check_changed_defaults)
+    outcomes = check_files(sources, *checks)
+    if any(_is_legacy(outcome.findings, ()) for outcome in outcomes):
+        outcomes += check_files(sources, idioms.check_changed_defaults)
+    return outcomes
 
 
 def _check_commands(builds: Sequence[Source], notebooks: Sequence[Source]) -> Iterator[Finding]:

@@ -1,6 +1,7 @@
 """Follows tensors through the statements of a file, and into the functions of that file that they are passed to."""
 
 import ast
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -11,7 +12,7 @@ from opforge.doctor.python.values import UNKNOWN, Dtype, Sort, Value
 
 Variables = dict[str, Value]
 _SCOPES = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp, ast.IfExp)
-_DEVICE_TESTS = ("isinstance", "is_tensor", "is_cuda", "hasattr", "type", "device")
+_DEVICE_TEST = re.compile("isinstance|is_tensor|is_cuda|hasattr|type|device")
 
 
 class Flow:
@@ -52,7 +53,7 @@ class Flow:
                     variables[name] = self.known[node]
             case ast.If():
                 self._evaluate(node.test, variables)
-                _trust_device_test(node.test, variables)
+                self._trust_device_test(node.test, variables)
                 branches = [self._block(branch, dict(variables)) for branch in (node.body, node.orelse)]
                 variables.update(_either(*branches))
             case ast.With():
@@ -76,6 +77,12 @@ class Flow:
                 elif isinstance(child, ast.AST):
                     self._any_statement(child, variables)
 
+    def _trust_device_test(self, test: ast.expr, variables: Variables) -> None:
+        """Code that asks what or where a value is will, we assume, move it to the host where it must."""
+        if _DEVICE_TEST.search(self._module.code(test)):
+            for name in {_variable(node) for node in ast.walk(test)} & variables.keys():
+                variables[name] = replace(variables[name], cuda=False)
+
     def _assign(self, targets: list[ast.expr], value: Value, variables: Variables) -> None:
         for target in targets:
             if isinstance(target, ast.Tuple | ast.List):
@@ -96,8 +103,8 @@ class Flow:
             variables = dict(variables)
             _forget(node, variables)
             if isinstance(node, ast.IfExp):
-                _trust_device_test(node.test, variables)
-        for child in children(node):
+                self._trust_device_test(node.test, variables)
+        for child in () if isinstance(node, (ast.Name, ast.Constant)) else children(node):
             self._evaluate(child, variables)
         self.known[node] = value = self._value(node, variables)
         return value
@@ -171,13 +178,6 @@ def _forget(node: ast.AST, variables: Variables) -> None:
     elif variables and not isinstance(node, ast.Call | ast.BinOp | ast.Subscript):
         for child in children(node):
             _forget(child, variables)
-
-
-def _trust_device_test(test: ast.expr, variables: Variables) -> None:
-    """Code that asks what or where a value is will, we assume, move it to the host where it must."""
-    if any(value.cuda for value in variables.values()) and any(word in ast.unparse(test) for word in _DEVICE_TESTS):
-        for name in {_variable(node) for node in ast.walk(test)} & variables.keys():
-            variables[name] = replace(variables[name], cuda=False)
 
 
 def _either(first: Variables, second: Variables) -> Variables:

@@ -42,6 +42,8 @@ class Value:
 
     def __or__(self, other: "Value") -> "Value":
         """One value or the other."""
+        if self is other:
+            return self
         sort = self.sort if self.sort is other.sort else Sort.UNKNOWN
         dtype = self.dtype if self.dtype is other.dtype else Dtype.UNKNOWN
         return Value(sort, dtype, self.cuda or other.cuda, self.quotients | other.quotients)
