@@ -69,17 +69,22 @@ def _by_parent() -> dict[str, str]:
 
 
 _LEAVES = _by_parent()
+_IMPORT = re.compile(r"import\s+(?:\([^)]*|(?:\\\r?\n|.)*)")
 
 
 def _mentions(text: str) -> Iterator[str]:
     """Patterns for the ways in which this file could spell a dead name."""
+    imports = "\n".join(text[text.rfind("\n", 0, match.start()) + 1 : match.end()] for match in _IMPORT.finditer(text))
     for parent, leaves in _LEAVES.items():
         if not parent:
             yield from (f"import {leaves}", f"from {leaves}")
-        elif parent in text:
-            aliases = re.findall(rf"{parent} as (\w+)", text)
+        elif parent in imports:
+            aliases = re.findall(rf"{parent} as (\w+)", imports)
             yield from (rf"{name}\.{leaves}" for name in {parent, *aliases})
-            yield rf"{parent} import (?:\([^)]*?|[^\n]*?)\b{leaves}"
+            if f"{parent} import" in imports:
+                yield rf"{parent} import (?:\([^)]*?|[^\n]*?)\b{leaves}"
+        elif f".{parent}." in text:  # `import torch` brings its submodules along
+            yield rf"{parent}\.{leaves}"
 
 
 def check_names(module: Module) -> None:

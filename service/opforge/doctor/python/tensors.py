@@ -23,6 +23,7 @@ _TAKING_MASKS = frozenset({"masked_fill", "masked_fill_", "masked_select", "mask
 _MAKES_INTEGERS = re.compile(
     r"\.(?:(?:sort|topk|kthvalue|arg(?:max|min|sort)|nonzero|randperm|arange|max|min|long|int)\(|(?:Long|Int)Tensor)"
 )
+_PROSE = re.compile(r'''"""[\s\S]*?"""|\n\s*#.*''')
 _DIVIDES = re.compile(r"/(?<!//)(?!/)")
 _MAKES_BYTES = ("ByteTensor", ".byte(", "torch.uint8")
 _MAKES_CUDA = re.compile(r"""cuda(?:\(|\.\w+Tensor|(?<=["']cuda))""")
@@ -41,6 +42,9 @@ def check_tensors(module: Module) -> None:
             reaches_numpy and _MAKES_CUDA.search(code) and reaches_numpy.search(code)
         ):
             return True
+        if "/" not in code or not _MAKES_INTEGERS.search(code):
+            return False
+        code = _PROSE.sub("", code)
         return bool(_DIVIDES.search(code) and _MAKES_INTEGERS.search(code))
 
     if not any(map(relevant, functions)):
