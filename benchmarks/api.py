@@ -2,9 +2,9 @@
 
 usage: python benchmarks/api.py [STORED...]     (default: 10000 100000)
 
-Twenty clients each send their next request as soon as the last is answered, taking turns among a POST, a build's
-status, an index's root and a project's page. The stored wheels are spread over all targets and 50 packages. A second
-run adds 200 clients that follow the compile's log. Set OPFORGE_DATABASE_URL to an empty database for PostgreSQL.
+Twenty clients each choose at random among a POST, a build's status, an index's root and a project's page. They run
+three times: pausing 0.2 s on average between requests; the same while 200 more clients follow the compile's log; and
+with no pause, which saturates the server. The stored wheels are spread over all targets and 50 packages.
 """
 
 import asyncio
@@ -33,7 +33,7 @@ from opforge.settings import load_settings
 from opforge.store import schema
 from opforge.store.database import Database
 
-CLIENTS, FOLLOWERS, PACKAGES, SECONDS = 20, 200, 50, 15
+CLIENTS, FOLLOWERS, PACKAGES, PAUSE, SECONDS = 20, 200, 50, 0.2, 15
 CATALOG = load_catalog()
 TARGETS = list(CATALOG.targets)
 
@@ -47,14 +47,17 @@ def fill(database: Database, numbers: range) -> None:
         name, shared = f"{package}-0.{n}+{info['target']}.whl", {"target": info["target"], "inputs_digest": digest}
         wheel = dict.fromkeys(["sha256", "source_digest", "metadata_sha256", "suite_sha256"], digest) | shared
         wheel |= {"series": name, "filename": name, "package": package, "revision": 1, "size": 10**6}
-        wheel |= {"channel": "candidate", "verified_for": [], "inputs": {"dockerfile": dockerfile}}
+        wheel |= {
+            "channel": "candidate",
+            "verified_for": [],
+            "requires_python": ">=3.10",
+            "inputs": {"dockerfile": dockerfile},
+        }
         rows["wheels"].append(wheel | {"info": info | {"package": package, "version": f"0.{n}"}})
         build = {"id": f"b{n}", "recipe": package, "source_digest": digest, "request_digest": digest}
         rows["builds"].append(build | {"uploaded": False, "priority": 50})
         rows["jobs"].append({"build": f"b{n}", "recipe": package, "state": "succeeded", "wheel": digest} | shared)
-    with database.engine.begin() as connection:
-        if database.is_sqlite:
-            connection.exec_driver_sql("BEGIN")
+    with database.transaction() as connection:
         for table, values in rows.items():
             connection.execute(schema.metadata.tables[table].insert(), values)
 
@@ -86,7 +89,7 @@ def message(path: str, body: object = None) -> bytes:
     return f"{head}Content-Type: application/json\r\nContent-Length: {len(content)}\r\n\r\n{content}".encode()
 
 
-async def client(port: int, stored: int, seed: int, times: dict[str, list[float]]) -> None:
+async def client(port: int, stored: int, seed: int, pause: float, times: dict[str, list[float]]) -> None:
     rng, end = random.Random(seed), time.monotonic() + SECONDS
     reader, writer = await asyncio.open_connection("127.0.0.1", port)
     while time.monotonic() < end:
@@ -99,6 +102,8 @@ async def client(port: int, stored: int, seed: int, times: dict[str, list[float]
                 ("project page", message(f"{index}op{rng.randrange(PACKAGES)}/")),
             ]
         )
+        if pause:
+            await asyncio.sleep(rng.uniform(0, 2 * pause))
         began = time.perf_counter()
         writer.write(request)
         head = await reader.readuntil(b"\r\n\r\n")
@@ -109,13 +114,13 @@ async def client(port: int, stored: int, seed: int, times: dict[str, list[float]
     writer.close()
 
 
-async def measure(port: int, stored: int, log: str, followers: int) -> str:
+async def measure(port: int, stored: int, log: str, followers: int, pause: float) -> str:
     streams = [await asyncio.open_connection("127.0.0.1", port) for _ in range(followers)]
     for reader, writer in streams:
         writer.write(message(f"{log}?follow=true"))
         await reader.readuntil(b"== compile")
     times: dict[str, list[float]] = defaultdict(list)
-    await asyncio.gather(*(client(port, stored, seed, times) for seed in range(CLIENTS)))
+    await asyncio.gather(*(client(port, stored, seed, pause, times) for seed in range(CLIENTS)))
     for _, writer in streams:
         writer.close()
     cells = []
@@ -136,9 +141,9 @@ def main(sizes: list[int]) -> None:
                 build = http.post("/v1/builds", json={"targets": ["cuda"], "priority": 100}).headers["Location"]
                 while "Compiling" not in http.get(log := f"{build}/jobs/cuda/log").text:
                     time.sleep(0.5)
-                for followers in (0, FOLLOWERS):
-                    result = uvloop.run(measure(port, stored, log, followers))
-                    print(f"{stored:,} stored, {followers} following: {result}", flush=True)
+                for followers, pause in [(0, PAUSE), (FOLLOWERS, PAUSE), (0, 0)]:
+                    result = uvloop.run(measure(port, stored, log, followers, pause))
+                    print(f"{stored:,} stored, {followers} following, pause {pause} s: {result}", flush=True)
                 if http.get(build).json()["jobs"][0]["steps"][-1]["name"] != "compile":
                     sys.exit("The compile did not last through the measurement.")
                 http.post(f"{build}/cancel")

@@ -1,6 +1,6 @@
 import os
 import shutil
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import docker
 import pytest
@@ -75,11 +75,12 @@ def api(tmp_path):
     def make(*, loopback=True, **settings):
         service = open_service(Settings(home=tmp_path / "home", catalog=SITE, **settings), loopback=loopback)
         headers = {"Authorization": f"Bearer {settings['token']}"} if "token" in settings else {}
-        client = TestClient(make_app(service), base_url="http://localhost", headers=headers)
+        client = stack.enter_context(TestClient(make_app(service), base_url="http://localhost", headers=headers))
         client.service, client.database, client.files = service, service.database, service.files
         return client
 
-    return make
+    with ExitStack() as stack:
+        yield make
 
 
 @pytest.fixture(scope="session")

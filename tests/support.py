@@ -213,7 +213,7 @@ class Site:
 class Postgres:
     """A PostgreSQL server of our own, on loopback."""
 
-    FOUND = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
+    FOUND = max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None) or shutil.which("initdb")
 
     def __init__(self):
         self.folder, self.port, self.count = Path(tempfile.mkdtemp(prefix="opforge-postgres-")), free_port(), 0
@@ -225,7 +225,7 @@ class Postgres:
 
     def call(self, program, *arguments):
         subprocess.run(
-            [Path(self.FOUND).with_name(program), *arguments],
+            [Path(self.FOUND).resolve().with_name(program), *arguments],
             cwd=self.folder,
             user=self.user,
             check=True,

@@ -2,7 +2,6 @@
 
 from datetime import datetime
 from typing import Any, Literal
-from urllib.parse import quote
 
 from pydantic import computed_field
 
@@ -31,6 +30,10 @@ class BuildInfo(Frozen):
     python: str
     """Likewise."""
     imports: list[str]
+
+    @property
+    def requires_python(self) -> str:
+        return f">={self.python}" if self.abi == "stable" else f"=={self.python}.*"
 
 
 class Wheel(Frozen):
@@ -111,4 +114,4 @@ class Build(Frozen):
 
 
 def wheel_url(sha256: str, filename: str) -> str:
-    return f"/files/{sha256}/{quote(filename)}"
+    return f"/files/{sha256}/{filename.replace('+', '%2B')}"

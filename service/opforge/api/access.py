@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 from fastapi import Depends, Request
-from fastapi.concurrency import run_in_threadpool
 from fastapi.openapi.models import HTTPBearer
 from fastapi.security.base import SecurityBase
 from sqlalchemy import Connection
@@ -31,7 +30,7 @@ class Needs(SecurityBase):
     async def check(self, service: Service, secret: str | None) -> Token | None:
         if self.scope == "read" and not (service.settings.private or secret or self.always):
             return None
-        return await run_in_threadpool(service.database.read, self._check, secret, service)
+        return await service.awaited.read(self._check, secret, service)
 
     def _check(self, connection: Connection, secret: str | None, service: Service) -> Token | None:
         if not secret:

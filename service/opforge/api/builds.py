@@ -15,7 +15,6 @@ from opforge.catalog.sources import Sources, read_archive
 from opforge.catalog.targets import select
 from opforge.errors import Conflict, Forbidden, InvalidInput, NotFound, Unauthenticated
 from opforge.evidence import Sha256
-from opforge.pipeline.plan import make_plan
 from opforge.records import Build
 from opforge.scheduling.submit import submit
 from opforge.store import builds, tokens, workers
@@ -45,7 +44,7 @@ class Uploaded(BaseModel):
 
 
 @router.post("/builds", status_code=202)
-def create_build(
+async def create_build(
     service: Here,
     body: BuildRequest,
     response: Response,
@@ -53,15 +52,15 @@ def create_build(
     idempotency_key: Annotated[str | None, Header(max_length=200, pattern=r"^[ -~]*$")] = None,
 ) -> Build:
     """Start a build. Sent again with the same `Idempotency-Key`, it returns the same build."""
-    build = start_build(service, body, token, idempotency_key)
+    build = await start_build(service, body, token, idempotency_key)
     response.headers["Location"] = f"/v1/builds/{build.id}"
     return build
 
 
 @router.get("/builds/{id}", dependencies=READ)
-def read_build(service: Here, id: Name) -> Build:
+async def read_build(service: Here, id: Name) -> Build:
     """Read a build, with its jobs and their wheels."""
-    return service.database.read(builds.get, id)
+    return await service.awaited.read(builds.get, id)
 
 
 @router.get("/builds", dependencies=READ)
@@ -84,10 +83,13 @@ async def upload_sources(service: Here, request: Request, token: Uploader) -> Up
     return Uploaded(source=sources.digest, recipe=sources.recipe.name)
 
 
-def start_build(service: Service, body: BuildRequest, token: Token | None, key: str | None) -> Build:
+async def start_build(service: Service, body: BuildRequest, token: Token | None, key: str | None) -> Build:
     targets = select(body.targets, service.catalog.targets)
-    sources = _uploaded(service, body.source, token) if body.source else service.catalog.sources(body.recipe)
-    plans = [make_plan(service.catalog, sources, target, body.torch, body.python) for target in targets]
+    if body.source:
+        sources = await run_in_threadpool(_uploaded, service, body.source, token)
+    else:
+        sources = service.catalog.sources(body.recipe)
+    plans = [service.plan(sources, target, body.torch, body.python) for target in targets]
     asked = [sources.recipe.name, body.source, [target.name for target in targets], body.torch, body.python]
     new = builds.NewBuild(
         recipe=sources.recipe.name,
@@ -101,9 +103,9 @@ def start_build(service: Service, body: BuildRequest, token: Token | None, key: 
     )
     service.files.ensure(sources.digest, sources.archive)
     try:
-        return service.database.write(submit, service.queue, new, plans, service.settings.queue_depth)
+        return await service.awaited.write(submit, service.queue, new, plans, service.settings.queue_depth)
     except Conflict:  # two requests with one key at one moment: this one now finds the other's build
-        return service.database.write(submit, service.queue, new, plans, service.settings.queue_depth)
+        return await service.awaited.write(submit, service.queue, new, plans, service.settings.queue_depth)
 
 
 def _uploaded(service: Service, digest: str, token: Token | None) -> Sources:

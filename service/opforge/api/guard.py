@@ -33,6 +33,8 @@ class Guard:
         self._allowed = {host.lower() for host in service.settings.allowed_hosts}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
         began, headers, received = time.perf_counter(), Headers(scope=scope), 0
         limit = next((size for path, size in _BODY_LIMITS.items() if re.fullmatch(path, scope["path"])), _BODY_LIMIT)
         too_large = HTTPException(413, f"The body of this request may hold at most {limit:,} bytes.")

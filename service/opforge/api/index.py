@@ -14,9 +14,9 @@ from opforge.api.access import READ
 from opforge.api.service import Here, Name, Service
 from opforge.catalog.targets import spellings
 from opforge.errors import NotFound, unknown
-from opforge.pipeline.render import requires_python
-from opforge.records import Wheel
+from opforge.records import wheel_url
 from opforge.store import wheels
+from opforge.store.wheels import Listed
 
 _JSON, _HTML = "application/vnd.pypi.simple.v1+json", "application/vnd.pypi.simple.v1+html"
 _META = {"api-version": "1.1"}
@@ -34,32 +34,34 @@ Accept = Annotated[str, Header(include_in_schema=False)]
 
 
 @router.get("/")
-def list_projects(service: Here, channel: Channel, target: Name, accept: Accept = "*/*") -> Response:
+async def list_projects(service: Here, channel: Channel, target: Name, accept: Accept = "*/*") -> Response:
     """The packages that have wheels for one target. `candidate` lists verified ones too."""
-    names = service.database.read(wheels.listed_packages, channel, _target(service, target))
+    names = await service.awaited.read(wheels.listed_packages, channel, await _target(service, target))
     if (kind := _negotiate(accept)) == _JSON:
         return _json(projects=[{"name": name} for name in names])
     return _html(kind, "Simple index", [(name, {"href": f"{name}/"}) for name in names])
 
 
 @router.get("/{project}/", responses={301: {"description": "To the project's normalised name."}})
-def list_files(service: Here, channel: Channel, target: Name, project: Name, accept: Accept = "*/*") -> Response:
+async def list_files(service: Here, channel: Channel, target: Name, project: Name, accept: Accept = "*/*") -> Response:
     """One package's wheels for one target."""
     name = canonicalize_name(project)
     if name != project:
         return RedirectResponse(f"../{name}/", 301)
-    if not (listed := service.database.read(wheels.listed, channel, _target(service, target), name)):
+    if not (listed := await service.awaited.read(wheels.listed, channel, await _target(service, target), name)):
         raise NotFound(f"There is no {channel} wheel of {name} for {target}.")
     if (kind := _negotiate(accept)) == _JSON:
-        versions = list(dict.fromkeys(wheel.info.version for wheel in listed))
+        versions = list(dict.fromkeys(wheel.filename.split("-")[1] for wheel in listed))
         return _json(name=name, versions=versions, files=[_file(wheel) for wheel in listed])
     return _html(kind, f"Links for {name}", [(wheel.filename, _link(wheel)) for wheel in listed])
 
 
-def _target(service: Service, text: str) -> str:
+async def _target(service: Service, text: str) -> str:
     name = " ".join(spellings([text]))
     # A target may have left the catalog since its wheels were published.
-    if name not in service.catalog.targets and not service.database.read(wheels.listed_packages, "candidate", name):
+    if name not in service.catalog.targets and not await service.awaited.read(
+        wheels.listed_packages, "candidate", name
+    ):
         raise NotFound(str(unknown("target", text, service.catalog.targets)))
     return name
 
@@ -81,27 +83,27 @@ def _negotiate(accept: str) -> str:
     return max(choices)[-1]
 
 
-def _href(wheel: Wheel) -> str:
-    return f"../../../..{wheel.url}"
+def _href(wheel: Listed) -> str:
+    return f"../../../..{wheel_url(wheel.sha256, wheel.filename)}"
 
 
-def _file(wheel: Wheel) -> dict[str, Any]:
+def _file(wheel: Listed) -> dict[str, Any]:
     return {
         "filename": wheel.filename,
         "url": _href(wheel),
         "hashes": {"sha256": wheel.sha256},
-        "requires-python": requires_python(wheel.info),
+        "requires-python": wheel.requires_python,
         "core-metadata": {"sha256": wheel.metadata_sha256},
         "size": wheel.size,
-        "upload-time": f"{wheel.created_at:%Y-%m-%dT%H:%M:%S.%fZ}",
+        "upload-time": wheel.created_at.isoformat().replace("+00:00", "Z"),
         "yanked": wheel.yanked or False,
     }
 
 
-def _link(wheel: Wheel) -> dict[str, str]:
+def _link(wheel: Listed) -> dict[str, str]:
     return {
         "href": f"{_href(wheel)}#sha256={wheel.sha256}",
-        "data-requires-python": requires_python(wheel.info),
+        "data-requires-python": wheel.requires_python,
         "data-core-metadata": f"sha256={wheel.metadata_sha256}",
         "data-dist-info-metadata": f"sha256={wheel.metadata_sha256}",
     } | ({"data-yanked": wheel.yanked} if wheel.yanked else {})

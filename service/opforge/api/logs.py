@@ -34,7 +34,7 @@ class _Followed:
         if time.monotonic() - self._asked > _POLL_SECONDS:
             self._asked = time.monotonic()
             with suppress(Unavailable):
-                state, _ = await run_in_threadpool(lambda: self._service.database.read(jobs.standing, *self._job))
+                state, _ = await self._service.awaited.read(jobs.standing, *self._job)
                 self._active = state in ACTIVE
         return self._active
 

@@ -83,7 +83,7 @@ async def submit_form(service: Here, request: Request, filled: Annotated[BuildFo
             raise InvalidInput("Choose at least one target.")
         versions = {"torch": filled.torch or None, "python": filled.python or None}
         body = BuildRequest.model_validate({"recipe": filled.recipe, "targets": filled.targets, **versions})
-        build = await run_in_threadpool(start_build, service, body, token, filled.key)
+        build = await start_build(service, body, token, filled.key)
     except OpforgeError as error:
         if error.status in (401, 403) and service.settings.private:  # the form shows the catalog
             raise

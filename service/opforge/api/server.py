@@ -1,6 +1,7 @@
 """Puts the application together, and serves it."""
 
 import errno
+import gc
 import socket
 from importlib.metadata import version
 from pathlib import Path
@@ -47,6 +48,7 @@ class Server:
     def run(self) -> None:
         options: dict[str, Any] = {"access_log": False, "server_header": False, "timeout_graceful_shutdown": 2}
         config = uvicorn.Config(make_app(self.service), log_config=None, lifespan="off", ws="none", **options)
+        gc.freeze()  # or each full collection walks all that was imported, and stalls every request
         uvicorn.Server(config).run([self._socket])
 
 

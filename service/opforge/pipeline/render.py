@@ -32,17 +32,13 @@ def build_info(plan: Plan, revision: int) -> BuildInfo:
     )
 
 
-def requires_python(info: BuildInfo) -> str:
-    return f">={info.python}" if info.abi == "stable" else f"=={info.python}.*"
-
-
 def wheel_contents(plan: Plan, revision: int) -> Tree:
     """The suite travels in the wheel, so that the wheel alone is enough to verify it."""
     recipe, info = plan.sources.recipe, build_info(plan, revision)
     torch = f"torch>={STABLE_TORCH}" if info.abi == "stable" else f"torch=={info.torch.partition('+')[0]}"
     metadata = ["Metadata-Version: 2.1", f"Name: {recipe.name}", f"Version: {info.version}"]
     metadata += [f"Summary: {recipe.summary}"] if recipe.summary else []
-    metadata += [f"Requires-Python: {requires_python(info)}"]
+    metadata += [f"Requires-Python: {info.requires_python}"]
     metadata += [f"Requires-Dist: {requirement}" for requirement in (torch, *recipe.dependencies)]
     wheel = ["Wheel-Version: 1.0", "Generator: opforge", "Root-Is-Purelib: false", f"Tag: {plan.python_tag}-{PLATFORM}"]
     described = info.model_dump_json(indent=2).encode()

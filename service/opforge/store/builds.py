@@ -15,6 +15,7 @@ from opforge.store.schema import builds, jobs, now
 
 _HEADS = sa.select(builds.c.seq, builds.c.id, builds.c.recipe, builds.c.created_at)
 _BY_ID = _HEADS.where(builds.c.id == sa.bindparam("id"))
+_COUNT = sa.select(sa.func.count()).where(jobs.c.state == sa.bindparam("state"))
 _JOBS = sa.select(jobs).where(jobs.c.build.in_(sa.bindparam("ids", expanding=True))).order_by(jobs.c.seq)
 
 
@@ -45,8 +46,10 @@ def create(connection: Connection, new: NewBuild, job_rows: Sequence[dict[str, A
 
 def replayed(connection: Connection, new: NewBuild) -> str | None:
     """Return the build that this request made when it was first sent."""
+    if not new.idempotency_key:
+        return None
     query = sa.select(builds.c.id, builds.c.request_digest).where(builds.c.idempotency_key == new.idempotency_key)
-    row = connection.execute(query).first() if new.idempotency_key else None
+    row = connection.execute(query).first()
     if row and row.request_digest != new.request_digest:
         raise Conflict(f"This Idempotency-Key was used for another request, the build {row.id}. Use a new key.")
     return row.id if row else None
@@ -80,7 +83,7 @@ def latest_job(connection: Connection, recipe: str, target: str) -> tuple[str, s
 
 
 def count_jobs(connection: Connection, state: str) -> int:
-    return connection.scalar(sa.select(sa.func.count()).where(jobs.c.state == state)) or 0
+    return connection.scalar(_COUNT, {"state": state}) or 0
 
 
 def active(connection: Connection) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """The database, SQLite or PostgreSQL. All access is a function run in one transaction."""
 
 import fcntl
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -30,8 +31,11 @@ class Database:
         # Threads queue here, which is much quicker than SQLite's own sleeping and retrying.
         self._writer = threading.Lock() if self.is_sqlite else nullcontext()
         if self.is_sqlite:
-            self.engine = sa.create_engine(self.url, pool_size=20, max_overflow=40, connect_args={"timeout": 30})
+            self.engine = sa.create_engine(self.url, pool_size=20, max_overflow=-1, connect_args={"timeout": 30})
             sa.event.listen(self.engine, "connect", _configure_sqlite)
+            self._hasty = sa.create_engine(self.url, connect_args={"timeout": 0})
+            sa.event.listen(self._hasty, "connect", _configure_sqlite)
+            sa.event.listen(self._hasty, "connect", lambda raw, _: raw.execute("PRAGMA synchronous=NORMAL"))
         else:
             # The timeout frees the rows that a paused worker has locked.
             options = {"connect_timeout": 5, "options": "-c idle_in_transaction_session_timeout=10000"}
@@ -43,10 +47,21 @@ class Database:
             return work(connection, *args, **kwargs)
 
     def write(self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-        with self._errors(), self._writer, self.engine.begin() as connection:
+        with self.transaction() as connection:
+            return work(connection, *args, **kwargs)
+
+    @contextmanager
+    def transaction(self, *, hasty: bool = False) -> Iterator[Connection]:
+        """A hasty one, for SQLite, waits neither for the lock nor for the disk. `flush` makes it durable."""
+        engine = self._hasty if hasty else self.engine
+        with self._errors(), nullcontext() if hasty else self._writer, engine.begin() as connection:
             if self.is_sqlite:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
-            return work(connection, *args, **kwargs)
+            yield connection
+
+    def flush(self) -> None:
+        with Path(f"{self.url.database}-wal").open("rb") as journal:
+            os.fdatasync(journal.fileno())
 
     def insist(
         self, until: threading.Event, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs

@@ -36,6 +36,7 @@ wheels = Table(
     Column("target", Text, nullable=False),
     Column("size", Integer, nullable=False),
     Column("metadata_sha256", Text, nullable=False),
+    Column("requires_python", Text, nullable=False),
     Column("suite_sha256", Text),
     Column("channel", Text, nullable=False),
     Column("verified_for", JSON, nullable=False),

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from datetime import datetime
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
@@ -18,7 +19,35 @@ from opforge.store.schema import evidence, wheels
 _SUMMARY = sa.select(wheels.c.seq, *(wheels.c[name] for name in Wheel.model_fields))
 _BY_SHA256 = _SUMMARY.where(wheels.c.sha256 == sa.bindparam("sha256"))
 _BY_INPUTS = _SUMMARY.where(wheels.c.inputs_digest == sa.bindparam("digest"))
-_LISTED_IN = {"candidate": ("candidate", "verified"), "verified": ("verified",)}
+
+
+class Listed(NamedTuple):
+    """What an index says of a wheel."""
+
+    sha256: str
+    filename: str
+    size: int
+    metadata_sha256: str
+    requires_python: str
+    yanked: str | None
+    created_at: datetime
+
+
+_IN_INDEX = {
+    name: (wheels.c.target == sa.bindparam("target")) & condition
+    for name, condition in [
+        ("candidate", wheels.c.channel != "withdrawn"),
+        ("verified", wheels.c.channel == "verified"),
+    ]
+}
+_LISTED = {
+    name: sa.select(*wheels.c["seq", *Listed._fields]).where(condition, wheels.c.package == sa.bindparam("package"))
+    for name, condition in _IN_INDEX.items()
+}
+_PACKAGES = {
+    name: sa.select(wheels.c.package).where(condition).distinct().order_by(wheels.c.package)
+    for name, condition in _IN_INDEX.items()
+}
 
 
 @dataclass(frozen=True)
@@ -75,15 +104,13 @@ def newest(connection: Connection, package: str, target: str) -> Wheel | None:
     return Wheel.model_validate(row) if row else None
 
 
-def listed(connection: Connection, channel: str, target: str, package: str) -> list[Wheel]:
-    query = _SUMMARY.where(_in_index(channel, target), wheels.c.package == package)
-    rows = sorted(connection.execute(query).mappings(), key=lambda row: row["seq"])
-    return [Wheel.model_validate(row) for row in rows]
+def listed(connection: Connection, channel: str, target: str, package: str) -> list[Listed]:
+    rows = connection.execute(_LISTED[channel], {"target": target, "package": package})
+    return [Listed(*row[1:]) for row in sorted(rows)]
 
 
 def listed_packages(connection: Connection, channel: str, target: str) -> Sequence[str]:
-    query = sa.select(wheels.c.package).where(_in_index(channel, target)).distinct().order_by(wheels.c.package)
-    return connection.scalars(query).all()
+    return connection.scalars(_PACKAGES[channel], {"target": target}).all()
 
 
 def count_by_channel(connection: Connection) -> dict[str, int]:
@@ -104,6 +131,7 @@ def publish(connection: Connection, new: NewWheel, reports: Sequence[AuditReport
     info = new.info
     passed = any(isinstance(report, ParityReport) and report.verdict == "passed" for report in reports)
     values = vars(new) | {"info": info.model_dump(), "inputs": new.inputs.model_dump(), "verified_for": []}
+    values |= {"requires_python": info.requires_python}
     values |= {"inputs_digest": new.inputs.digest, "source_digest": new.inputs.source_digest}
     values |= {"channel": "verified" if passed and info.backend == "cpu" else "candidate"}
     connection.execute(wheels.insert().values(**values, package=info.package, target=info.target))
@@ -159,10 +187,6 @@ def _code_that_ran(wheel: Wheel, report: ParityReport) -> Fit | None:
     if report.card and report.verdict != "inconclusive" and (not code or (code.mode, code.architecture) != claimed):
         raise InvalidInput(f"A {report.card} card does not run the code of {wheel.filename} that the report names.")
     return code
-
-
-def _in_index(channel: str, target: str) -> sa.ColumnElement[bool]:
-    return (wheels.c.target == target) & wheels.c.channel.in_(_LISTED_IN[channel])
 
 
 def _update(connection: Connection, sha256: str, **values: Any) -> Wheel:

@@ -57,6 +57,7 @@ def upgrade() -> None:
         sa.Column("target", sa.Text(), nullable=False),
         sa.Column("size", sa.Integer(), nullable=False),
         sa.Column("metadata_sha256", sa.Text(), nullable=False),
+        sa.Column("requires_python", sa.Text(), nullable=False),
         sa.Column("suite_sha256", sa.Text(), nullable=True),
         sa.Column("channel", sa.Text(), nullable=False),
         sa.Column("verified_for", sa.JSON(), nullable=False),
