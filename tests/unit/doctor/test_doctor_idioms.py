@@ -28,6 +28,7 @@ def function(body):
         ("if n:\n    x = x.cuda()\nreturn np.isnan(x)", "isnan(x)", "isnan(x.cpu() if torch.is_tensor(x) else x)"),
         ("m = torch.cat((torch.ByteTensor([1]), x.float() > 0))\nreturn x.float()[m]", "[m]", "[m.bool()]"),
         ("return x.masked_fill(n.byte(), 0)", "n.byte()", "n.byte().bool()"),
+        ("m = torch.ones(n, dtype=torch.uint8)\nreturn x.float()[:, m]", "m]", "m.bool()]"),
         ("return x.cuda(n, async = True)", "async", "non_blocking"),
         ("return np.zeros(n, np.int) + np.float(x)", "np.int) + np.float", "int) + float"),
         ("return np.product(x), 'np.product'", "np.product(", "np.prod("),

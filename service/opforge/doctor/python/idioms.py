@@ -17,7 +17,6 @@ _SUSPECTS = (
     r"affine_grid\(",
     r"\.data(?:\.cpu\(\))?\[0\]",
     r"\.size\(\):",
-    _CONVERTER,
 )
 _FUNCTION_WITH_SELF = r"Function\s*\)\s*:(?:(?!\nclass )[\s\S])*?def (?:__init__|forward\(\s*self)"
 
@@ -61,7 +60,7 @@ def _check_arguments(module: Module, call: ast.Call) -> None:
 def check_changed_defaults(module: Module) -> None:
     """Finds what is sound in new code, and suspect in code written for an old torch."""
     uses_torch = "torch" in module.source.text
-    for node in module.nodes_with(*_SUSPECTS):
+    for node in module.nodes_with(_CONVERTER, *_SUSPECTS if uses_torch else ()):
         match node:
             case ast.Subscript(slice=ast.Constant(value=0), ctx=ast.Load()) if uses_torch:
                 if module.code(node.value).endswith((".data", ".data.cpu()")):

@@ -25,7 +25,8 @@ _MAKES_INTEGERS = re.compile(
 )
 _PROSE = re.compile(r'''"""[\s\S]*?"""|\n\s*#.*''')
 _DIVIDES = re.compile(r"/(?<!//)(?!/)")
-_MAKES_BYTES = ("ByteTensor", ".byte(", "torch.uint8")
+_MAKES_BYTES = re.compile(r"ByteTensor\(|\.byte\(|(?:dtype ?= ?|\.to\((?:[^()]*, *)?)torch\.uint8")
+_MAY_MASK = re.compile(r"\[(?<=[\w\])]\[)[^\]]*?[A-Za-z_]|\.masked_|\.where\(")
 _MAKES_CUDA = re.compile(r"""cuda(?:\(|\.\w+Tensor|(?<=["']cuda))""")
 
 
@@ -34,13 +35,14 @@ def check_tensors(module: Module) -> None:
     if "torch" not in text:
         return
     functions = text.split("def ")
+    mentions_bytes = any(word in text for word in ("ByteTensor", ".byte(", "torch.uint8"))
     reaches_numpy = _reaching_numpy(text, functions) if "numpy" in text and "cuda" in text else None
 
     def relevant(code: str) -> bool:
         """A quick test that spares most functions the analysis, and most files the parser."""
-        if any(word in code for word in _MAKES_BYTES) or (
-            reaches_numpy and _MAKES_CUDA.search(code) and reaches_numpy.search(code)
-        ):
+        if mentions_bytes and _MAKES_BYTES.search(code) and _MAY_MASK.search(code):
+            return True
+        if reaches_numpy and _MAKES_CUDA.search(code) and reaches_numpy.search(code):
             return True
         if "/" not in code or not _MAKES_INTEGERS.search(code):
             return False
