@@ -137,6 +137,7 @@ def main(sizes: list[int]) -> None:
             for first in range(filled, stored, 5000):
                 fill(database, range(first, min(first + 5000, stored)))
             filled = stored
+            os.sync()  # so that writing out the seeding is not measured
             with serving(Path(scratch)) as port, httpx.Client(base_url=f"http://127.0.0.1:{port}") as http:
                 build = http.post("/v1/builds", json={"targets": ["cuda"], "priority": 100}).headers["Location"]
                 while "Compiling" not in http.get(log := f"{build}/jobs/cuda/log").text:

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from pathlib import Path
 from typing import Annotated
 
 from fastapi import APIRouter, Header, Request
@@ -69,6 +70,15 @@ async def append_log(service: Here, request: Request, id: Name, target: Name, le
     await run_in_threadpool(append)
 
 
+def _read(path: Path, position: int) -> bytes:
+    with suppress(FileNotFoundError):
+        if path.stat().st_size > position:
+            with path.open("rb") as log:
+                log.seek(position)
+                return log.read(2**16)
+    return b""
+
+
 async def _stream(service: Service, build: str, target: str, follow: bool) -> AsyncIterator[bytes]:
     path, position = service.files.log_path(build, target), 0
     job = _followed.setdefault((build, target), _Followed(service, build, target))
@@ -76,11 +86,9 @@ async def _stream(service: Service, build: str, target: str, follow: bool) -> As
     try:
         while True:
             more_may_come = follow and await job.active()  # asked first, so that the last lines are not missed
-            with suppress(FileNotFoundError), path.open("rb") as log:
-                log.seek(position)
-                while chunk := log.read(2**16):
-                    position += len(chunk)
-                    yield chunk
+            while chunk := _read(path, position):
+                position += len(chunk)
+                yield chunk
             if not more_may_come:
                 return
             await asyncio.sleep(_POLL_SECONDS)

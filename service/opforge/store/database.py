@@ -128,6 +128,7 @@ def _url(settings: Settings) -> sa.URL:
 def _configure_sqlite(connection: Any, _: object) -> None:
     connection.isolation_level = None  # `write` begins its transactions itself
     connection.execute("PRAGMA foreign_keys=ON")
+    connection.execute(f"PRAGMA mmap_size={2**31}")  # or each write elsewhere empties this connection's page cache
     for attempts_left in reversed(range(50)):  # this one statement does not wait for a lock
         try:
             connection.execute("PRAGMA journal_mode=WAL")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -44,10 +45,18 @@ _LISTED = {
     name: sa.select(*wheels.c["seq", *Listed._fields]).where(condition, wheels.c.package == sa.bindparam("package"))
     for name, condition in _IN_INDEX.items()
 }
-_PACKAGES = {
-    name: sa.select(wheels.c.package).where(condition).distinct().order_by(wheels.c.package)
-    for name, condition in _IN_INDEX.items()
-}
+
+
+def _distinct_packages(condition: sa.ColumnElement[bool]) -> sa.Select[Any]:
+    """Hop from each name to the next in the index. DISTINCT would read an entry for every wheel."""
+    lowest = sa.select(sa.func.min(wheels.c.package)).where(condition)
+    names = sa.select(lowest.scalar_subquery().label("name")).cte(recursive=True)
+    following = lowest.where(wheels.c.package > names.c.name).correlate(names).scalar_subquery()
+    names = names.union_all(sa.select(following).where(names.c.name.is_not(None)))
+    return sa.select(names.c.name).where(names.c.name.is_not(None))
+
+
+_PACKAGES = {name: _distinct_packages(condition) for name, condition in _IN_INDEX.items()}
 
 
 @dataclass(frozen=True)
@@ -106,7 +115,7 @@ def newest(connection: Connection, package: str, target: str) -> Wheel | None:
 
 def listed(connection: Connection, channel: str, target: str, package: str) -> list[Listed]:
     rows = connection.execute(_LISTED[channel], {"target": target, "package": package})
-    return [Listed(*row[1:]) for row in sorted(rows)]
+    return [Listed(*row[1:]) for row in sorted(rows, key=itemgetter(0))]
 
 
 def listed_packages(connection: Connection, channel: str, target: str) -> Sequence[str]:
