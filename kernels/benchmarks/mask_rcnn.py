@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 
 import torch
-import torchvision
+import torchvision  # type: ignore[import-untyped]
 import workloads
 from torch import Tensor
 
@@ -51,7 +51,7 @@ def main() -> None:
 
     def train() -> None:
         optimizer.zero_grad()
-        sum(model(images, targets).values()).backward()
+        torch.autograd.backward(list(model(images, targets).values()))
         optimizer.step()
 
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}, torchvision {torchvision.__version__}")

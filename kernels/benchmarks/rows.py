@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import torch
-import torchvision
+import torchvision  # type: ignore[import-untyped]
 import workloads
 from torch import Tensor
 
@@ -14,6 +14,7 @@ from cuda_functions.nms_2D import pth_nms as nms_2d
 from cuda_functions.nms_3D import pth_nms as nms_3d
 
 Call = Callable[[], Tensor]
+DIRECTIONS = {False: "forward", True: "backward"}
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ def _nms(inputs: Callable[[], tuple[Tensor, Tensor]], threshold: float, grouped:
     tensors = [tensor.to(device) for tensor in inputs()]
     count = len(tensors[0])
     arguments = (*tensors, *[workloads.classes(count).to(device)] * grouped, threshold)
-    ours = detops.batched_nms if grouped else detops.nms
+    ours: Callable[..., Tensor] = detops.batched_nms if grouped else detops.nms
     # torchvision's mask would take 125 GB for a million boxes.
     peer = partial(getattr(torchvision.ops, ours.__name__), *arguments) if count <= 100_000 else None
 
@@ -82,46 +83,30 @@ def _roi_align(inputs: Callable[[], Tensor], bins: int, ratio: int, form: str, b
     dtype = torch.float16 if form == "float16" else torch.float32
     layout = torch.channels_last if form == "channels_last" else torch.contiguous_format
     rois = rois.to(dtype)  # torchvision needs one type for both
+    options = bins, 0.25, ratio, True
     if backward:
-        first = _noise(len(rois), shape[1], bins, bins, device=device).to(dtype)
-        ours = partial(
-            torch.ops.detops.roi_align_backward_no_grad.default,
-            first,
-            rois,
-            shape,
-            form == "channels_last",
-            0.25,
-            ratio,
-            True,
-        )
-        peer, rest = torch.ops.torchvision._roi_align_backward, (0.25, bins, bins, *shape, ratio, True)
+        grad = _noise(len(rois), shape[1], bins, bins, device=device).to(dtype)
+        operator = torch.ops.detops.roi_align_backward_no_grad.default
+        ours = partial(operator, grad, rois, shape, form == "channels_last", *options[1:])
+        peer = partial(torch.ops.torchvision._roi_align_backward, grad, rois, 0.25, bins, bins, *shape, ratio, True)
+        read = grad.nbytes
     else:
-        first = _noise(*shape, device=device).to(dtype, memory_format=layout)
-        peer, rest = torchvision.ops.roi_align, (bins, 0.25, ratio, True)
-        ours = partial(detops.roi_align, first, rois, *rest)
+        features = _noise(*shape, device=device).to(dtype, memory_format=layout)
+        ours = partial(detops.roi_align, features, rois, *options)
+        peer = partial(torchvision.ops.roi_align, features, rois, *options)
+        read = _touched(lambda probe: detops.roi_align(probe, rois, *options), features)
 
     def check(result: Tensor) -> None:
-        _assert_near(result, peer(first.float(), rois.float(), *rest))
+        _assert_near(result, peer.func(*(value.float() for value in peer.args[:2]), *peer.args[2:]))
 
-    read = (
-        first.nbytes
-        if backward
-        else _touched(
-            shape,
-            partial(
-                detops.roi_align, boxes=rois, output_size=bins, spatial_scale=0.25, sampling_ratio=ratio, aligned=True
-            ),
-            first,
-        )
-    )
-    return Work(ours, partial(peer, first, rois, *rest), check, read)
+    return Work(ours, peer, check, read)
 
 
-def _touched(shape: tuple[int, ...], pool: Callable[[Tensor], Tensor], features: Tensor) -> int:
+def _touched(pool: Callable[[Tensor], Tensor], features: Tensor) -> int:
     """Count the bytes of the map that some sample reads."""
-    probe = torch.zeros(shape[0], 1, *shape[2:], device=features.device, requires_grad=True)
-    pool(probe).sum().backward()
-    return int(probe.grad.count_nonzero()) * shape[1] * features.element_size()
+    probe = features[:, :1].float().clone().requires_grad_()
+    (weights,) = torch.autograd.grad(pool(probe).sum(), probe)
+    return int(weights.count_nonzero()) * features.size(1) * features.element_size()
 
 
 def _crop(shape: tuple[int, ...], count: int, cells: tuple[int, ...], backward: bool, seed: int, device: str) -> Work:
@@ -133,9 +118,7 @@ def _crop(shape: tuple[int, ...], count: int, cells: tuple[int, ...], backward: 
     crops = _on_cpu("in_place", detops.crop_and_resize, image, boxes, box_ind, cells).to(device)
     if not backward:
         ours = partial(detops.crop_and_resize, image, boxes, box_ind, cells)
-        return Work(
-            ours, None, partial(torch.testing.assert_close, crops, rtol=0, atol=0), _touched(shape, crop, image)
-        )
+        return Work(ours, None, partial(torch.testing.assert_close, crops, rtol=0, atol=0), _touched(crop, image))
 
     def check(grad: Tensor) -> None:
         """With the crops as their own gradient, an adjoint must give <image, grad> = <crops, crops>."""
@@ -157,18 +140,19 @@ def _nms_rows(seed: int) -> Iterator[Row]:
     for scene, threshold in workloads.SCENES.items():
         inputs = partial(workloads.detections, scene, 1_000_000, seed=seed)
         yield Row("nms, a million", f"{scene} 1,000,000", partial(_nms, inputs, threshold, False), on_cpu=False)
-    for scene, count, dims, threshold, target in [
+    toolkit_rows: list[tuple[workloads.Scene, int, int, float, int]] = [
         ("proposals", 3000, 2, 0.7, 120),
         ("proposals", 6000, 3, 0.7, 170),
         ("clustered", 50_000, 3, 1e-5, 500),
         ("clustered", 75, 3, 1e-5, 50),
-    ]:
+    ]
+    for scene, count, dims, threshold, target in toolkit_rows:
         make = partial(_toolkit_nms, scene, count, dims, threshold, seed)
         yield Row("nms_gpu", f"{dims}D {scene} {count:,} at {threshold:g}", make, target)
 
 
 def _pool_rows(seed: int) -> Iterator[Row]:
-    for backward, direction in enumerate(("forward", "backward")):
+    for backward, direction in DIRECTIONS.items():
         for count, bins, ratio, form, *targets in [
             (1000, 7, 2, "", 160, 400),
             (1000, 7, 2, "channels_last", 100, 300),
@@ -200,7 +184,7 @@ def _hard_rows() -> Iterator[Row]:
         "1,000 RoIs piled on 32 x 32 pixels": partial(workloads.piled, 1000, 128),
         "1,000 RoIs piled on 4 x 4 pixels": partial(workloads.piled, 1000, 16),
     }.items():
-        for backward, direction in enumerate(("forward", "backward")):
+        for backward, direction in DIRECTIONS.items():
             yield Row("hard", f"{direction}, {name}", partial(_roi_align, inputs, 7, 2, "", backward))
 
 

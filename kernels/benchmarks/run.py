@@ -15,7 +15,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import torch
-import torchvision
+import torchvision  # type: ignore[import-untyped]
 from rows import Row, all_rows
 
 import detops
@@ -40,7 +40,7 @@ class Result:
 class Meter:
     def __init__(self, device: str, seconds: float) -> None:
         self.device, self.seconds = device, seconds
-        self.synchronize = torch.cuda.synchronize if device == "cuda" else lambda: None
+        self.synchronize: Callable[[], None] = torch.cuda.synchronize if device == "cuda" else lambda: None
         source, word = torch.ones(2**26, device=device), torch.ones(1, device=device)
         target = source.clone()
         self.launch = self.time(word.zero_)

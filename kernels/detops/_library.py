@@ -26,8 +26,11 @@ _loading = threading.Lock()
 
 
 def _load_gpu_and_call(operator: Callable[..., Any], *args: Any) -> Any:
-    """Stand in for every device that has no kernel yet."""
-    device = next(arg.device for arg in args if isinstance(arg, Tensor) and not arg.is_cpu)
+    """Stand in for every kind of tensor that has no kernel yet."""
+    tensors = [arg for arg in args if isinstance(arg, Tensor)]
+    if any(tensor.layout != torch.strided or tensor.is_quantized or tensor.is_nested for tensor in tensors):
+        raise NotImplementedError(f"{operator} needs dense tensors that are not quantized; convert them first")
+    device = next(tensor.device for tensor in tensors if not tensor.is_cpu)
     if device.type != "cuda":
         raise NotImplementedError(f"detops runs on the CPU and on CUDA or ROCm cards, but got a tensor on {device}")
     if problem := wheel_problem(build_info(), Card.at(device.index)):

@@ -122,6 +122,16 @@ def test_regions_piled_on_one_pixel(device, count, dtype):
     check_roi_align(noise(*shape, dtype=dtype).to(device), boxes, (1, 2), ratio=1)
 
 
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_a_gradient_that_is_mostly_zeros(device, layout):
+    features = noise(2, 33, 10, 131).to(device, memory_format=layout)
+    check_roi_align(features, torch.tensor([[1, 40.0, 1, 43, 3], [1, 100, 8, 101, 9]]), (2, 2))
+
+
+def test_one_region_with_many_bins_on_few_pixels(device):
+    check_roi_align(noise(1, 3, 2, 4, 8).to(device), torch.tensor([[0, 1.0, 0, 0, 6, 3, 1]]), (9, 14, 10), ratio=1)
+
+
 def test_a_map_wider_than_one_batch_of_column_sums(align_variant):
     boxes = torch.tensor([[0, 3.0, 0, 690, 3], [0, 100, 1, 400, 2]])
     check_roi_align(align_variant(noise(1, 16, 3, 700)), boxes, (2, 5))

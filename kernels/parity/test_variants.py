@@ -67,7 +67,10 @@ class TestGpuRefusals:
     def test_channels_last_refuses_planar_maps(self, device):
         assert_refuses("channels_last", "not side by side", *pool_call(noise(1, 8, 4, 4).to(device)))
 
-    @pytest.mark.parametrize(("stored", "used"), [(8, slice(1, 5)), (8, slice(0, 6)), (9, slice(0, 8))])
+    def test_channels_last_refuses_a_part_of_a_pack(self, device):
+        assert_refuses("channels_last", "multiple of 8", *pool_call(noise(1, 4, 4, 12).to(device).movedim(-1, 1)))
+
+    @pytest.mark.parametrize(("stored", "used"), [(12, slice(1, 9)), (9, slice(0, 8))])
     def test_channels_last_refuses_misaligned_pixels(self, device, stored, used):
         features = noise(2, 5, 5, stored).to(device)[..., used].movedim(-1, 1)
         assert_refuses("channels_last", "not aligned", *pool_call(features))

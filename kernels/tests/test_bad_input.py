@@ -70,3 +70,8 @@ def test_sizes_that_32_bits_cannot_count(device):
 def test_an_unknown_sampling_rule():
     with pytest.raises(ValueError, match="sampling must be 'centers' or 'corners', not 'middle'"):
         detops.crop_and_resize(MAP, z(2, 4), IND, 2, sampling="middle")
+
+
+def test_a_sparse_tensor(device):
+    with pytest.raises(NotImplementedError, match="needs dense tensors"):
+        detops.nms(z(3, 4).to(device).to_sparse(), z(3).to(device), 0.5)

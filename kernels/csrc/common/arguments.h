@@ -185,7 +185,7 @@ inline PoolProblem pool_problem(const Tensor& map, const char* name, const Tenso
   int64_t bin_count = 1;
   for (int d = 0; d < dims; ++d) {
     DETOPS_REQUIRE(sizes[2 + d] <= kMaxSide, name + " has a side of more than 2^24 pixels: " + shape_of(map));
-    DETOPS_REQUIRE(bins[d] <= kMaxSide && (bin_count *= bins[d]) <= kMaxCount,
+    DETOPS_REQUIRE(bins[d] <= kMaxSide && (bin_count *= bins[d]) < kMaxCount,
                    bins_name + " is too large: " + text(bins));
     const int a = 3 - dims + d;
     p.size[a] = int(sizes[2 + d]);

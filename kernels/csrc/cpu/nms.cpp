@@ -105,23 +105,33 @@ struct Leaf {
   }
 };
 
+// Lists of kept boxes. Groups are spread over them by tag, so a candidate need not read past the other groups' boxes.
 template <class R, int D>
-class KeptList {
+class KeptLists {
  public:
+  explicit KeptLists(const NmsProblem& p) : lists_(p.groups.data ? 128 : 1) {}
+
+  int longest() const { return longest_; }
+
   void add(const Candidate<R, D>& c) {
-    if (leaves_.empty() || leaves_.back().count == kLanes) leaves_.emplace_back();
-    leaves_.back().add(c);
+    auto& leaves = lists_[list_of(c)];
+    if (leaves.empty() || leaves.back().count == kLanes) leaves.emplace_back();
+    leaves.back().add(c);
+    longest_ = std::max(longest_, int(leaves.size() - 1) * kLanes + leaves.back().count);
   }
 
   bool suppresses(const Candidate<R, D>& c) const {
-    for (const auto& leaf : leaves_) {
+    for (const auto& leaf : lists_[list_of(c)]) {
       if (leaf.suppresses(c)) return true;
     }
     return false;
   }
 
  private:
-  std::vector<Leaf<R, D>> leaves_;
+  size_t list_of(const Candidate<R, D>& c) const { return c.tag * lists_.size() >> kTagBits; }
+
+  std::vector<std::vector<Leaf<R, D>>> lists_;
+  int longest_ = 0;
 };
 
 // The bounds of the kept boxes under each of 16 children.
@@ -223,18 +233,18 @@ std::vector<Keyed> ranking(const NmsProblem& p, int image) {
   return order;
 }
 
-// Moves from the list to the tree once `list_limit` boxes are kept.
+// Moves to the tree once a list holds `list_limit` boxes.
 template <class R, int D>
 void suppress(const NmsProblem& p, int image, int list_limit, Box<R, D>) {
   const std::vector<Keyed> order = ranking(p, image);
   const Overlap<R, D> rule(p);
-  KeptList<R, D> list;
+  KeptLists<R, D> list(p);
   std::optional<KeptTree<R, D>> tree;
   int64_t* keep = p.keep + image * p.width;
   int count = 0;
   vectorized([&] {
     for (size_t rank = 0; rank < order.size() && count < p.limit; ++rank) {
-      if (count == list_limit && !tree) tree.emplace(p, image, keep, count);
+      if (list.longest() == list_limit && !tree) tree.emplace(p, image, keep, count);
       const Candidate<R, D> c(p, rule, image, order[rank].index);
       if (!rule.inert(c.probe.box)) {
         if (tree ? tree->suppresses(c) : list.suppresses(c)) continue;

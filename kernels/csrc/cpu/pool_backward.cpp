@@ -33,7 +33,9 @@ template <int V, class T>
 void scatter(const PoolProblem& p) {
   using R = Real<T>;
   T* map = static_cast<T*>(p.map);
-  parallel(p.images * int64_t(p.channels) * p.pixel_count(), 0,
+  const int64_t elements = p.images * int64_t(p.channels) * p.pixel_count();
+  prefer_huge_pages(map, elements * sizeof(T));
+  parallel(elements, 0,
            [&](int64_t begin, int64_t end) { memset(map + begin, 0, (end - begin) * sizeof(T)); });
 
   const Plan<R> plan(p, false);

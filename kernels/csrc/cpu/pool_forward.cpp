@@ -89,12 +89,12 @@ void pool_in_place(const PoolProblem& p, T) {
            });
 }
 
-void launch_packed(const PoolProblem& p, const Resources&) {
-  with_floating(p.dtype, [&](auto element) { pool_packed(p, element); });
-}
-
-void launch_in_place(const PoolProblem& p, const Resources&) {
-  with_floating(p.dtype, [&](auto element) { pool_in_place(p, element); });
+template <bool kPacked>
+void launch(const PoolProblem& p, const Resources&) {
+  with_floating(p.dtype, [&](auto element) {
+    prefer_huge_pages(p.pooled, sizeof element * p.regions * p.channels * p.bin_count());
+    kPacked ? pool_packed(p, element) : pool_in_place(p, element);
+  });
 }
 
 const char* packed_refusal(const PoolProblem& p) {
@@ -111,8 +111,8 @@ int packed_priority(const PoolProblem& p) {
 
 const Variants<PoolProblem>& pool_forward_variants() {
   static const Variants<PoolProblem> variants = {
-      {"packed", packed_refusal, packed_priority, no_workspace, launch_packed},
-      {"in_place", accepts_all, always<1>, no_workspace, launch_in_place},
+      {"packed", packed_refusal, packed_priority, no_workspace, launch<true>},
+      {"in_place", accepts_all, always<1>, no_workspace, launch<false>},
   };
   return variants;
 }

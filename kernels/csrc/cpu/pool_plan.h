@@ -1,6 +1,8 @@
 // What the CPU's forward and backward passes share: each region's taps, and the work divided by image and channels.
 #pragma once
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <vector>
 
@@ -8,6 +10,14 @@
 #include "cpu/parallel.h"
 
 namespace detops {
+
+// Faulting a large result in, 4 KB at a time, can take as long as computing it. A refusal is harmless.
+inline void prefer_huge_pages(void* memory, size_t bytes) {
+  constexpr uintptr_t kHugePage = 2 << 20;
+  const uintptr_t start = reinterpret_cast<uintptr_t>(memory);
+  const uintptr_t first = ceil_div(start, kHugePage), end = (start + bytes) / kHugePage;
+  if (first < end) madvise(reinterpret_cast<void*>(first * kHugePage), (end - first) * kHugePage, MADV_HUGEPAGE);
+}
 
 // The taps of every bin of one region.
 template <class R>

@@ -83,8 +83,8 @@ const char* pairs_refusal(const NmsProblem& p) {
   return p.count > 1 << 16 ? "its time is quadratic, and there are more than 65,536 boxes" : nullptr;
 }
 
-// Testing all pairs wins while it takes less time than the tree's four further launches.
-int pairs_priority(const NmsProblem& p) { return double(p.images) * p.count * p.count <= 8192.0 * 8192.0 ? 2 : 0; }
+// Testing all pairs wins while it takes less time than the tree's five further launches.
+int pairs_priority(const NmsProblem& p) { return double(p.images) * p.count * p.count <= 5000.0 * 5000.0 ? 2 : 0; }
 
 }  // namespace
 

@@ -55,6 +55,8 @@ static __global__ __launch_bounds__(kRun) void merge_runs(Lists in, int count, i
   const int first = int(own & -(int64_t(run) * kFanIn)), own_run = (own - first) / run;
   const uint64_t* keys = in.keys + start + first;
 
+  const unsigned last = count - first - 1;
+
   unsigned ends[kFanIn];  // of the elements known to precede this one, in each run
   DETOPS_UNROLL
   for (int r = 0; r < kFanIn; ++r) ends[r] = r * unsigned(run);
@@ -62,9 +64,9 @@ static __global__ __launch_bounds__(kRun) void merge_runs(Lists in, int count, i
     DETOPS_UNROLL
     for (int r = 0; r < kFanIn; ++r) {
       const unsigned at = ends[r] + step - 1;
-      if (r == own_run || at >= unsigned(count - first)) continue;
-      const uint64_t other = *advance(keys, at);
-      if (r < own_run ? other <= key : other < key) ends[r] += step;
+      const uint64_t other = *advance(keys, lesser(at, last));  // with no branch before it
+      const bool precedes = (at <= last) & (((r < own_run) & (other == key)) | (other < key));
+      ends[r] += precedes & (r != own_run) ? step : 0;
     }
   };
   for (unsigned step = run / 2; step > 0; step /= 2) probe(step);

@@ -211,7 +211,7 @@ static __global__ __launch_bounds__(kChunk) void compact(NmsProblem p, const Fat
   __shared__ int in_earlier_chunks[kTeam], in_team[kTeam];
   const int chunks = ceil_div(p.count, kChunk), image = blockIdx.x / chunks, chunk = blockIdx.x % chunks;
   const int rank = chunk * kChunk + threadIdx.x;
-  const auto sum = [](int value) { return team_reduce(value, [](int a, int b) { return a + b; }); };
+  const auto sum = [](int value) { return team_reduce(value, Sum()); };
 
   const bool kept = rank < p.count && fates[image * p.count + rank] == kKept;
   const int index = rank < p.count ? indices[image * p.count + rank] : 0;

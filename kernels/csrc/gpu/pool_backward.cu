@@ -2,8 +2,8 @@
 //
 // A team owns one patch of one slab. Each thread takes a channel and holds the whole patch in registers, so a team
 // never diverges, and each gradient that it loads feeds many sums. It visits the regions that touch the patch in order,
-// 4 x 4 bins a step, and writes once. A patch with more than 32 regions would hold all else up, so it is put off to
-// a last launch, in which several teams share its regions and their sums are added in team order.
+// 4 x 4 bins a step, and writes once. A patch with many steps would hold all else up, so it is put off to a last
+// launch, in which several teams take its steps in turn and their sums are added in team order.
 //
 // Invariant: the order of every sum depends on the shapes and the boxes alone, so each run gives the same bits.
 #include "common/variants.h"
@@ -14,6 +14,7 @@ namespace {
 
 constexpr int kStep = 4;  // bins along each of the last two axes
 constexpr int kPixels = kRows * kColumns;
+constexpr int kLoneSteps = 48;  // the most that one team takes on a patch
 constexpr int kCrowdBlocks = 1024;
 static_assert(kStep * kColumns == kTeam && kPixels == kTeam);
 
@@ -23,6 +24,19 @@ constexpr int kCrowdTeams = sizeof(T) == 8 ? 4 : 8;
 struct Patch {
   int strip[3], image, slab;
 };
+
+// One word of the bits of the regions that touch the patch, or the one in its row at `column`.
+template <class T>
+DETOPS_DEVICE unsigned regions_in(const Plan<T>& plan, const Patch& patch, int word, int column) {
+  if (word >= plan.words) return 0;
+  const auto bits = [&](const unsigned* rows, int row) { return rows[int64_t(row) * plan.words + word]; };
+  return bits(plan.in_image, patch.image) & bits(plan.strips[0].touched, patch.strip[0]) &
+         bits(plan.strips[1].touched, patch.strip[1]) & bits(plan.strips[2].touched, column);
+}
+
+DETOPS_INLINE int steps_for(const int (&bins)[3]) {
+  return bins[0] * ceil_div(bins[1], kStep) * ceil_div(bins[2], kStep);
+}
 
 // Where to find what one region gives to one patch.
 template <class T>
@@ -59,9 +73,12 @@ class Gatherer {
   DETOPS_DEVICE Gatherer(const PoolProblem& p, const Plan<T>& plan, const Patch& patch, Scratch<T>& scratch)
       : p_(p), plan_(plan), patch_(patch), shared_(scratch.gathering) {}
 
-  // Sums the regions whose bits are in `share`, and returns how many; or stops with -1 at more than `limit`.
+  // Takes this team's share of the steps, and returns how many regions touch the patch.
+  // A team that is alone returns -1, with nothing done, if there is too much for one.
   template <bool kCareful>
-  DETOPS_DEVICE int gather(unsigned share, int limit) {
+  DETOPS_DEVICE int gather() {
+    const bool alone = blockDim.x == kTeam;
+    turn_ = team();
     DETOPS_UNROLL
     for (int i = 0; i < kPixels; ++i) sums[i / kColumns][i % kColumns] = 0;
     int total = 0, first_word = -kTeam;
@@ -71,16 +88,20 @@ class Gatherer {
       int count = 0, mine = 0;
       while (true) {
         const unsigned holders = ballot(bits);
-        if (!holders && (more = (first_word += kTeam) < plan_.words)) bits = regions_here(first_word + lane()) & share;
+        if (!holders && (more = (first_word += kTeam) < plan_.words))
+          bits = regions_in(plan_, patch_, first_word + lane(), patch_.strip[2]);
         if (!more || (holders && count == kTeam)) break;
         if (!holders) continue;
         const int holder = __ffs(holders) - 1, bit = shuffle(__ffs(bits) - 1, holder);
         if (lane() == holder) pop_bit(bits);
         if (lane() == count++) mine = (first_word + holder) * kTeam + bit;
       }
-      if ((total += count) + more > limit) return -1;
+      total += count;
+      if (total == 0) break;
+      const Visit<T> own = lane() < count ? plan_visit(mine) : Visit<T>{};
+      if (alone && (more || team_reduce(lesser(steps_for(own.bins), kLoneSteps + 1), Sum()) > kLoneSteps)) return -1;
       team_sync();
-      if (lane() < count) shared_.visits[lane()] = plan_visit(mine);
+      shared_.visits[lane()] = own;
       team_sync();
       for (int i = 0; i < count; ++i) visit<kCareful>(shared_.visits[i]);
     }
@@ -95,14 +116,6 @@ class Gatherer {
   }
 
  private:
-  DETOPS_DEVICE unsigned regions_here(int word) const {
-    if (word >= plan_.words) return 0;
-    unsigned bits = plan_.in_image[int64_t(patch_.image) * plan_.words + word];
-    DETOPS_UNROLL
-    for (int a = 0; a < 3; ++a) bits &= plan_.strips[a].touched[int64_t(patch_.strip[a]) * plan_.words + word];
-    return bits;
-  }
-
   DETOPS_DEVICE Visit<T> plan_visit(int region) const {
     Visit<T> visit;
     int bin = 0;
@@ -129,6 +142,8 @@ class Gatherer {
     for (int i = 0; i < v.bins[0]; ++i) {
       for (int j = 0; j < v.bins[1]; j += kStep) {
         for (int k = 0; k < v.bins[2]; k += kStep) {
+          if (turn_-- > 0) continue;
+          turn_ = blockDim.x / kTeam - 1;
           // All the loads of a step go out together. Each thread fetches one weight of each kind for the whole team.
           const int rows = v.bins[1] - j, columns = v.bins[2] - k;
           const int row = lane() / kRows % kStep, column = lane() / kColumns;
@@ -181,56 +196,71 @@ class Gatherer {
   const Plan<T>& plan_;
   const Patch& patch_;
   decltype(Scratch<T>::gathering)& shared_;
+  int turn_;  // steps to leave to the other teams
 };
 
-// Writes values(pixel, channel). Neighbouring threads take whatever is side by side in memory: channels or pixels.
-template <class T, class Values>
-DETOPS_DEVICE void write_patch(const PoolProblem& p, const Patch& patch, const Values& values) {
-  const int top = patch.strip[1] * kRows, left = patch.strip[2] * kColumns, first_channel = patch.slab * kTeam;
+// Writes values(pixel, channel) to 32 pixels: kWidth of them to a row, from (top, left) on.
+// Neighbouring threads take whatever is side by side in memory: channels or pixels.
+template <class T, int kWidth, class Values>
+DETOPS_DEVICE void write_pixels(const PoolProblem& p, const Patch& patch, int top, int left, const Values& values) {
+  const int first_channel = patch.slab * kTeam;
   const int rows = p.size[1] - top, columns = p.size[2] - left, channels = lesser(kTeam, p.channels - first_channel);
   T* map = static_cast<T*>(p.map) + patch.image * p.image_stride + first_channel * p.channel_stride +
            patch.strip[0] * p.stride[0] + top * p.stride[1] + left * p.stride[2];
   if (p.channel_stride == 1) {
-    for (int y = 0; y < lesser(rows, kRows) && lane() < channels; ++y) {
-      T* row = map + y * p.stride[1] + lane();
-      DETOPS_UNROLL
-      for (int x = 0; x < kColumns; ++x) {
-        if (x < columns) row[x * p.stride[2]] = T(values(y * kColumns + x, lane()));
-      }
-    }
-  } else if (lane() / kColumns < rows && lane() % kColumns < columns) {
-    map += lane() / kColumns * p.stride[1] + lane() % kColumns;
+    for (int y = 0; y < lesser(rows, kPixels / kWidth) && lane() < channels; ++y) {
+      T* to = map + y * p.stride[1] + lane();
 #pragma unroll 8
-    for (int channel = 0; channel < channels; ++channel) map[channel * p.channel_stride] = T(values(lane(), channel));
+      for (int x = 0; x < lesser(columns, kWidth); ++x, to += p.stride[2]) *to = T(values(y * kWidth + x, lane()));
+    }
+  } else if (lane() / kWidth < rows && lane() % kWidth < columns) {
+    T* to = map + lane() / kWidth * p.stride[1] + lane() % kWidth;
+#pragma unroll 8
+    for (int channel = 0; channel < channels; ++channel, to += p.channel_stride) *to = T(values(lane(), channel));
   }
+}
+
+template <class T, class Values>
+DETOPS_DEVICE void write_patch(const PoolProblem& p, const Patch& patch, const Values& values) {
+  write_pixels<T, kColumns>(p, patch, patch.strip[1] * kRows, patch.strip[2] * kColumns, values);
+}
+
+// Four untouched patches in a row each clear one whole row of the four, as the cache takes long writes faster.
+template <class T>
+DETOPS_DEVICE void clear_patch(const PoolProblem& p, const Plan<T>& plan, const Patch& patch) {
+  const int own = patch.strip[2] % kRows, first = patch.strip[2] - own;
+  bool touched = first + kRows > plan.strips[2].count;
+  for (int word = lane() / kRows; !touched && word < plan.words; word += kTeam / kRows) {
+    touched = regions_in(plan, patch, word, first + lane() % kRows);
+  }
+  const auto zero = [](int, int) { return Real<T>(0); };
+  if (ballot(touched)) return write_patch<T>(p, patch, zero);
+  write_pixels<T, kPixels>(p, patch, patch.strip[1] * kRows + own, first * kColumns, zero);
 }
 
 // With one team a block, this takes every patch. With more, it takes those that were put off.
 template <class T>
 __global__ __launch_bounds__(kCrowdTeams<T>* kTeam, 2) void gather(PoolProblem p, Plan<T> plan) {
-  using R = Real<T>;
-  constexpr unsigned kEveryNth = ~0u / ((1u << kCrowdTeams<T>)-1);
   Scratch<T>* scratch = dynamic_shared<Scratch<T>>();
   const bool crowd = blockDim.x > kTeam;
-  const unsigned patches = crowd ? plan.crowded[0] : unsigned(plan.patches);
+  const unsigned tasks = crowd ? plan.crowded[0] * plan.slabs : gridDim.x;
 
-  for (unsigned task = blockIdx.x; task < patches * plan.slabs; task += gridDim.x) {
-    const unsigned index = crowd ? plan.crowded[1 + task % patches] : task % patches;
-    Patch patch;
-    unsigned rest = index;
-    DETOPS_UNROLL
-    for (int a = 2; a >= 0; --a) patch.strip[a] = rest % plan.strips[a].count, rest /= plan.strips[a].count;
-    patch.image = rest, patch.slab = task / patches;
+  for (unsigned task = blockIdx.x; task < tasks; task += gridDim.x) {
+    const auto [high, low] = crowd ? plan.by_slabs(task) : plan.by_patches(task);
+    const int index = crowd ? plan.crowded[1 + high] : low;
+    const auto [row, x] = plan.by_columns(index);
+    const auto [plane, y] = plan.by_rows(row);
+    const auto [image, z] = plan.by_depth(plane);
+    const Patch patch{{z, y, x}, image, crowd ? low : high};
 
     Gatherer<T> gatherer(p, plan, patch, scratch[team()]);
-    const unsigned share = crowd ? kEveryNth << team() : ~0u;
-    const int visited = gatherer.template gather<false>(share, crowd ? INT32_MAX : kTeam);
+    const int visited = gatherer.template gather<false>();
     if (visited < 0) {
       if (patch.slab == 0 && lane() == 0) plan.crowded[1 + atomicAdd(plan.crowded, 1u)] = index;
       return;
     }
-    if (visited == 0 && !crowd) return write_patch<T>(p, patch, [](int, int) { return R(0); });
-    if (!gatherer.all_finite()) gatherer.template gather<true>(share, INT32_MAX);
+    if (visited == 0) return clear_patch(p, plan, patch);
+    if (!gatherer.all_finite()) gatherer.template gather<true>();
 
     team_sync();
     DETOPS_UNROLL
@@ -249,7 +279,7 @@ void run(const PoolProblem& p, const Plan<T>& plan, void* stream) {
   launch_prepare(p, plan, stream);
   const int64_t tasks = plan.patches * plan.slabs;
   launch(gather<T>, {tasks, kTeam, stream, sizeof(Scratch<T>)}, p, plan);
-  if (p.regions <= kTeam) return;
+  if (p.regions <= kTeam && int64_t(p.regions) * steps_for(p.bins) <= kLoneSteps) return;
   constexpr int kTeams = kCrowdTeams<T>;
   launch(gather<T>, {lesser<int64_t>(tasks, kCrowdBlocks), kTeams * kTeam, stream, kTeams * sizeof(Scratch<T>)}, p,
          plan);

@@ -46,6 +46,7 @@ struct Plan {
   Strips<R> strips[3];
   T* grad;            // [slab][region][bin][channel of the slab]
   unsigned* crowded;  // a count, then the patches that the gather puts off
+  Divider by_slabs, by_patches, by_depth, by_rows, by_columns, by_regions, by_turns;
 
   Plan(const PoolProblem& p, Arena& arena)
       : words(ceil_div(p.regions, kTeam)),
@@ -62,6 +63,9 @@ struct Plan {
     }
     grad = arena.take<T>(regions * slabs * p.bin_count() * pitch);
     crowded = arena.take<unsigned>(1 + patches);
+    by_slabs = Divider(slabs), by_patches = Divider(int(patches)), by_regions = Divider(p.regions);
+    by_depth = Divider(strips[0].count), by_rows = Divider(strips[1].count), by_columns = Divider(strips[2].count);
+    by_turns = Divider(ceil_div(p.bin_count(), kTurnBins));
   }
 
   // Each row of bits is for one strip or one image.
@@ -127,8 +131,9 @@ DETOPS_DEVICE void survey_regions(const PoolProblem& p, const Plan<T>& plan, int
 template <class T>
 DETOPS_DEVICE void turn_gradient(const PoolProblem& p, const Plan<T>& plan, unsigned task) {
   __shared__ T tile[kTeam][kTurnBins + (sizeof(T) == 2 ? 2 : 1)];
-  const unsigned parts = ceil_div(p.bin_count(), kTurnBins), rest = task / parts;
-  const int first_bin = task % parts * kTurnBins, region = rest % p.regions, slab = plan.slabs - 1 - rest / p.regions;
+  const auto [rest, turn] = plan.by_turns(task);
+  const auto [slabs_after, region] = plan.by_regions(rest);
+  const int first_bin = turn * kTurnBins, slab = plan.slabs - 1 - slabs_after;
   const int bins = lesser(kTurnBins, p.bin_count() - first_bin), channels = p.channels - slab * kTeam;
 
   constexpr int kChannelsAtOnce = kPrepareTeams * kTeam / kTurnBins;
@@ -137,16 +142,16 @@ DETOPS_DEVICE void turn_gradient(const PoolProblem& p, const Plan<T>& plan, unsi
                   (int64_t(region) * p.channels + slab * kTeam + channel) * p.bin_count();
   T values[kTeam / kChannelsAtOnce] = {};
   DETOPS_UNROLL
-  for (int i = 0; i < kTeam; i += kChannelsAtOnce) {
-    if (channel + i < channels && bin < bins) values[i / kChannelsAtOnce] = from[int64_t(i) * p.bin_count()];
+  for (int i = 0; i < kTeam; i += kChannelsAtOnce, from = advance(from, unsigned(kChannelsAtOnce) * p.bin_count())) {
+    if (channel + i < channels && bin < bins) values[i / kChannelsAtOnce] = *from;
   }
   DETOPS_UNROLL
   for (int i = 0; i < kTeam; i += kChannelsAtOnce) tile[channel + i][bin] = values[i / kChannelsAtOnce];
   __syncthreads();
-  T* to = plan.grad_of(p, slab, region, first_bin) + lane();
+  T* to = plan.grad_of(p, slab, region, first_bin + team()) + lane();
   DETOPS_UNROLL
-  for (int i = 0; i < kTurnBins; i += kPrepareTeams) {
-    if (i + team() < bins && lane() < channels) to[(i + team()) * plan.pitch] = tile[lane()][i + team()];
+  for (int i = 0; i < kTurnBins; i += kPrepareTeams, to = advance(to, kPrepareTeams * plan.pitch)) {
+    if (i + team() < bins && lane() < channels) *to = tile[lane()][i + team()];
   }
 }
 

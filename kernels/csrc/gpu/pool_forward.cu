@@ -4,7 +4,7 @@
 // differ in what neighbouring threads read, because a load costs a cycle for each cache line that its team touches:
 //   "separable"      neighbouring columns. It sums each column down a row of bins, then adds those sums across.
 //   "planar"         neighbouring bins, each whole. That suits crops, which have only two taps a side.
-//   "channels_last"  neighbouring channels, 16 bytes each. The results are turned round in shared memory.
+//   "channels_last"  neighbouring channels, 8 each. The results are turned round in shared memory.
 //   "direct"         needs no table, so it serves what the others cannot.
 #include "common/variants.h"
 #include "gpu/pool_table.cuh"
@@ -18,11 +18,12 @@ constexpr int kSlabChannels = 64;   // for each block, at most
 constexpr int kStageBins = 64;
 constexpr int kColumnSums = 512;  // that a separable block holds at a time, unless one row of bins needs more
 constexpr int kSeparableAhead = 2;
-constexpr int kSeparableSlab = 64;
+constexpr int kSeparableSlab = 32;
 constexpr int kSeparableThreads = 128;
 constexpr int kCropChannels = 4;
 constexpr int kPlanarSlab = 64;
-constexpr int kPackAhead = 4;
+constexpr int kPackChannels = 8;
+constexpr int kPackAhead = 2;
 constexpr int kPlanarBlocks = 4;
 constexpr int kSeparableBlocks = 4;
 constexpr int kPackBlocks = 4;
@@ -186,7 +187,7 @@ using Stage = T[kSlabChannels / (sizeof(T) == 8 ? 2 : 1)][kStageBins + 1];
 template <class T, bool kCrop>
 __global__ __launch_bounds__(kThreads, kPackBlocks) void pool_channels_last(PoolProblem p, Layout layout) {
   using R = Real<T>;
-  constexpr int V = 16 / sizeof(T);
+  constexpr int V = kPackChannels;
   __shared__ Stage<T> stage;
   const Share<T, kCrop> share(p, layout, p.stride[2]);
   const int bins = p.bin_count();
@@ -209,9 +210,13 @@ __global__ __launch_bounds__(kThreads, kPackBlocks) void pool_channels_last(Pool
       for (int v = 0; v < V; ++v) stage[first + v][bin] = T(values[v]);
     }
     __syncthreads();
-    for (int channel = team(); channel < share.channels; channel += blockDim.x / kTeam) {
-      for (int bin = lane(); bin < staged; bin += kTeam)
-        share.out[channel * bins + first_bin + bin] = stage[channel][bin];
+    const Divider by_staged(staged);
+    for (int item = threadIdx.x; item < packs * staged; item += blockDim.x) {
+      const auto [group, bin] = by_staged(item);
+      R values[V];
+      DETOPS_UNROLL
+      for (int v = 0; v < V; ++v) values[v] = stage[group * V + v][bin];
+      share.store(p, group, first_bin + bin, values);
     }
   }
 }
@@ -254,7 +259,7 @@ int64_t separable_size(const PoolProblem& p) {
 
 // Halves the slab, down to the `unit` channels of one thread, until there are enough blocks.
 int fit_slab(const PoolProblem& p, int slab, int unit) {
-  constexpr int kBlocksToFillACard = 1024;
+  constexpr int kBlocksToFillACard = 2048;
   while (slab > unit && int64_t(p.regions) * ceil_div(p.channels, slab) < kBlocksToFillACard) slab /= 2;
   return slab;
 }
@@ -291,10 +296,9 @@ void launch_planar(const PoolProblem& p, const Resources& resources) {
 void launch_channels_last(const PoolProblem& p, const Resources& resources) {
   with_floating(p.dtype, [&](auto element) {
     using T = decltype(element);
-    constexpr int kUnit = 16 / sizeof(T);
     const auto kernel = p.sampling == Sampling::kAverage ? pool_channels_last<T, false> : pool_channels_last<T, true>;
-    const int slab = fit_slab(p, std::extent_v<Stage<T>>, kUnit);
-    const int threads = fit_threads(lesser(slab, p.channels) / kUnit * lesser(p.bin_count(), kStageBins));
+    const int slab = fit_slab(p, std::extent_v<Stage<T>>, kPackChannels);
+    const int threads = fit_threads(lesser(slab, p.channels) / kPackChannels * lesser(p.bin_count(), kStageBins));
     launch_slabs(kernel, p, slab, threads, table_bytes(p), resources.stream);
   });
 }
@@ -325,8 +329,9 @@ const char* separable_refusal(const PoolProblem& p) {
 
 const char* channels_last_refusal(const PoolProblem& p) {
   if (p.channel_stride != 1) return "the channels are not side by side in memory";
+  if (p.channels % kPackChannels) return "the channels are not a multiple of 8";
   const int64_t element = with_floating(p.dtype, [](auto value) { return sizeof value; });
-  const int64_t strides = p.channels | p.image_stride | p.stride[0] | p.stride[1] | p.stride[2];
+  const int64_t strides = p.image_stride | p.stride[0] | p.stride[1] | p.stride[2];
   if ((reinterpret_cast<intptr_t>(p.map) | strides * element) % 16)
     return "a pixel's channels are not aligned to 16 bytes";
   return planar_refusal(p);

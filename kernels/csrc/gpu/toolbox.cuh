@@ -12,6 +12,10 @@ DETOPS_DEVICE int pop_bit(unsigned& mask) {
   return position;
 }
 
+struct Sum {
+  DETOPS_DEVICE int operator()(int a, int b) const { return a + b; }
+};
+
 struct Lesser {
   template <class T>
   DETOPS_DEVICE T operator()(T a, T b) const {
@@ -41,7 +45,7 @@ class Divider {
     int quotient, remainder;
   };
 
-  DETOPS_INLINE explicit Divider(int divisor) : divisor_(divisor), reciprocal_(~0u / unsigned(divisor)) {}
+  DETOPS_INLINE explicit Divider(int divisor = 1) : divisor_(divisor), reciprocal_(~0u / unsigned(divisor)) {}
 
   DETOPS_DEVICE Result operator()(int number) const {
     const int guess = int(__umulhi(number, reciprocal_)), rest = number - guess * divisor_;  // at most one short
