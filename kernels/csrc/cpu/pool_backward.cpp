@@ -35,8 +35,7 @@ void scatter(const PoolProblem& p) {
   T* map = static_cast<T*>(p.map);
   const int64_t elements = p.images * int64_t(p.channels) * p.pixel_count();
   prefer_huge_pages(map, elements * sizeof(T));
-  parallel(elements, 0,
-           [&](int64_t begin, int64_t end) { memset(map + begin, 0, (end - begin) * sizeof(T)); });
+  parallel(elements, 0, [&](int64_t begin, int64_t end) { memset(map + begin, 0, (end - begin) * sizeof(T)); });
 
   const Plan<R> plan(p, false);
   plan.template for_each_slab<V>([&](const Slab<R, V>& slab) {

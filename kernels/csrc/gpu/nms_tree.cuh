@@ -11,7 +11,7 @@
 namespace detops {
 
 constexpr int kLevels = 3;  // the top level is a plain list: one node for every 32,768 boxes
-constexpr int kPile = 8;
+constexpr int kPile = 8;    // so many near children suggest a pile of boxes
 constexpr int kPlantThreads = 256;
 
 template <class R, int D>

@@ -34,6 +34,30 @@ DETOPS_DEVICE unsigned regions_in(const Plan<T>& plan, const Patch& patch, int w
          bits(plan.strips[1].touched, patch.strip[1]) & bits(plan.strips[2].touched, column);
 }
 
+// The regions that touch a patch, in order. The team calls each method together.
+template <class T>
+struct RegionQueue {
+  const Plan<T>& plan;
+  const Patch& patch;
+  int first_word = -kTeam;
+  unsigned bits = 0, holders = 0;  // this thread's word, and the threads whose words are not zero
+
+  DETOPS_DEVICE bool empty() {
+    while (!holders && first_word + kTeam < plan.words) {
+      first_word += kTeam;
+      bits = regions_in(plan, patch, first_word + lane(), patch.strip[2]);
+      holders = ballot(bits);
+    }
+    return !holders;
+  }
+
+  DETOPS_DEVICE int pop() {
+    const int holder = __ffs(holders) - 1, bit = shuffle(lane() == holder ? pop_bit(bits) : 0, holder);
+    holders = ballot(bits);
+    return (first_word + holder) * kTeam + bit;
+  }
+};
+
 DETOPS_INLINE int steps_for(const int (&bins)[3]) {
   return bins[0] * ceil_div(bins[1], kStep) * ceil_div(bins[2], kStep);
 }
@@ -81,25 +105,18 @@ class Gatherer {
     turn_ = team();
     DETOPS_UNROLL
     for (int i = 0; i < kPixels; ++i) sums[i / kColumns][i % kColumns] = 0;
-    int total = 0, first_word = -kTeam;
-    unsigned bits = 0;
-    for (bool more = true; more;) {
-      // Each thread holds a word of bits. Deal the next 32 regions out of them, one to a thread.
-      int count = 0, mine = 0;
-      while (true) {
-        const unsigned holders = ballot(bits);
-        if (!holders && (more = (first_word += kTeam) < plan_.words))
-          bits = regions_in(plan_, patch_, first_word + lane(), patch_.strip[2]);
-        if (!more || (holders && count == kTeam)) break;
-        if (!holders) continue;
-        const int holder = __ffs(holders) - 1, bit = shuffle(__ffs(bits) - 1, holder);
-        if (lane() == holder) pop_bit(bits);
-        if (lane() == count++) mine = (first_word + holder) * kTeam + bit;
+    int total = 0;
+    RegionQueue<T> queue{plan_, patch_};
+    while (!queue.empty()) {
+      int count = 0, mine = 0;  // up to 32 regions at a time, one for each thread to look up
+      for (; count < kTeam && !queue.empty(); ++count) {
+        const int region = queue.pop();
+        if (lane() == count) mine = region;
       }
       total += count;
-      if (total == 0) break;
       const Visit<T> own = lane() < count ? plan_visit(mine) : Visit<T>{};
-      if (alone && (more || team_reduce(lesser(steps_for(own.bins), kLoneSteps + 1), Sum()) > kLoneSteps)) return -1;
+      if (alone && (!queue.empty() || team_reduce(lesser(steps_for(own.bins), kLoneSteps + 1), Sum()) > kLoneSteps))
+        return -1;
       team_sync();
       shared_.visits[lane()] = own;
       team_sync();

@@ -3,7 +3,7 @@
 // A block takes one region and a slab of channels, and first writes the region's taps into shared memory. The variants
 // differ in what neighbouring threads read, because a load costs a cycle for each cache line that its team touches:
 //   "separable"      neighbouring columns. It sums each column down a row of bins, then adds those sums across.
-//   "planar"         neighbouring bins, each whole. That suits crops, which have only two taps a side.
+//   "planar"         neighbouring bins, each whole. That suits crops, with two taps a side, and few channels.
 //   "channels_last"  neighbouring channels, 8 each. The results are turned round in shared memory.
 //   "direct"         needs no table, so it serves what the others cannot.
 #include "common/variants.h"
@@ -12,21 +12,17 @@
 namespace detops {
 namespace {
 
-constexpr int kThreads = 256;
-constexpr int kPlanarChannels = 8;  // for each thread
-constexpr int kSlabChannels = 64;   // for each block, at most
-constexpr int kStageBins = 64;
-constexpr int kColumnSums = 512;  // that a separable block holds at a time, unless one row of bins needs more
-constexpr int kSeparableAhead = 2;
-constexpr int kSeparableSlab = 32;
+constexpr int kThreads = 256;  // in a block, at most
+
+// For each variant: the channels of a thread and of a block, the rows that a thread loads before it uses one,
+// and the blocks that should fit on a multiprocessor, which caps the registers.
+constexpr int kSeparableChannels = 8, kSeparableSlab = 32, kSeparableAhead = 2, kSeparableBlocks = 4;
+constexpr int kPackChannels = 8, kPackSlab = 64, kPackAhead = 2, kPackBlocks = 4;
+constexpr int kCropChannels = 4, kPlanarSlab = 64, kPlanarBlocks = 4;
+
 constexpr int kSeparableThreads = 128;
-constexpr int kCropChannels = 4;
-constexpr int kPlanarSlab = 64;
-constexpr int kPackChannels = 8;
-constexpr int kPackAhead = 2;
-constexpr int kPlanarBlocks = 4;
-constexpr int kSeparableBlocks = 4;
-constexpr int kPackBlocks = 4;
+constexpr int kColumnSums = 512;  // that a separable block holds at a time, unless one row of bins needs more
+constexpr int kStageBins = 64;    // that a channels_last block turns at a time
 
 // What the host works out for all blocks.
 struct Layout {
@@ -109,8 +105,9 @@ struct Columns {
     int last = 0;
     for (int bin = lane(); bin < p.bins[2]; bin += kTeam) {
       const TapList<R, int> list = table.column_taps(bin);
-      if (list.count)
-        first = lesser(first, list.taps[0].offset), last = greater(last, list.taps[list.count - 1].offset);
+      if (list.count == 0) continue;
+      first = lesser(first, list.taps[0].offset);
+      last = greater(last, list.taps[list.count - 1].offset);
     }
     last = team_reduce(last, Greater());
     first = lesser(team_reduce(first, Lesser()), last);
@@ -122,13 +119,13 @@ struct Columns {
 template <class T>
 __global__ __launch_bounds__(kThreads, kSeparableBlocks) void pool_separable(PoolProblem p, Layout layout) {
   using R = Real<T>;
-  constexpr int V = kPlanarChannels, kPerPack = 16 / sizeof(R);
-  const Share<T, false> share(p, layout, 1);
+  constexpr int V = kSeparableChannels, kPerPack = 16 / sizeof(R);
+  const Share<T, false> share(p, layout, 1);  // so a column tap's offset is its pixel
   const Columns<R> columns(p, share.table);
   const Tap<R, int>* first_tap = share.table.column_taps(0).taps;
   const int capacity = int(sum_capacity(p));
-  auto* sums =
-      reinterpret_cast<Pack<R, kPerPack>*>(dynamic_shared<char>() + layout.table.bytes);  // [V / kPerPack][capacity]
+  // [V / kPerPack][capacity]
+  auto* sums = reinterpret_cast<Pack<R, kPerPack>*>(dynamic_shared<char>() + layout.table.bytes);
 
   // A line is one row of bins of V channels.
   const int rows = p.bins[0] * p.bins[1], lines = ceil_div(share.channels, V) * rows;
@@ -182,7 +179,7 @@ __global__ __launch_bounds__(kThreads, kSeparableBlocks) void pool_separable(Poo
 }
 
 template <class T>
-using Stage = T[kSlabChannels / (sizeof(T) == 8 ? 2 : 1)][kStageBins + 1];
+using Stage = T[kPackSlab / (sizeof(T) == 8 ? 2 : 1)][kStageBins + 1];
 
 template <class T, bool kCrop>
 __global__ __launch_bounds__(kThreads, kPackBlocks) void pool_channels_last(PoolProblem p, Layout layout) {
@@ -254,7 +251,7 @@ __global__ __launch_bounds__(kThreads) void pool_direct(PoolProblem p) {
 }
 
 int64_t separable_size(const PoolProblem& p) {
-  return table_bytes(p) + sum_capacity(p) * kPlanarChannels * (p.dtype == Dtype::kFloat64 ? 8 : 4);
+  return table_bytes(p) + sum_capacity(p) * kSeparableChannels * (p.dtype == Dtype::kFloat64 ? 8 : 4);
 }
 
 // Halves the slab, down to the `unit` channels of one thread, until there are enough blocks.
@@ -275,7 +272,7 @@ void launch_slabs(void (*kernel)(PoolProblem, Layout), const PoolProblem& p, int
 
 void launch_separable(const PoolProblem& p, const Resources& resources) {
   const auto kernel = with_floating(p.dtype, [](auto element) { return &pool_separable<decltype(element)>; });
-  launch_slabs(kernel, p, fit_slab(p, kSeparableSlab, kPlanarChannels), kSeparableThreads, separable_size(p),
+  launch_slabs(kernel, p, fit_slab(p, kSeparableSlab, kSeparableChannels), kSeparableThreads, separable_size(p),
                resources.stream);
 }
 
@@ -315,14 +312,14 @@ const char* planar_refusal(const PoolProblem& p) {
   }
   int64_t last_offset = 0;
   for (int a = 0; a < 3; ++a) last_offset += (p.size[a] - 1) * p.stride[a];
-  const bool narrow = greater(last_offset, p.channels > 1 ? p.channel_stride : 0) <= INT32_MAX &&
-                      p.bin_count() <= INT32_MAX / kSlabChannels;
+  const bool narrow =
+      greater(last_offset, p.channels > 1 ? p.channel_stride : 0) <= INT32_MAX && p.bin_count() <= INT32_MAX / kThreads;
   return narrow ? nullptr : "offsets within a channel or a region need more than 32 bits";
 }
 
 const char* separable_refusal(const PoolProblem& p) {
   if (p.sampling != Sampling::kAverage) return "a crop blends along its rows first";
-  if (p.channels < kPlanarChannels) return "there are fewer than 8 channels";
+  if (p.channels < kSeparableChannels) return "there are fewer than 8 channels";
   if (const char* refusal = planar_refusal(p)) return refusal;
   return separable_size(p) > kMaxSharedBytes - 64 ? "one row of column sums does not fit in shared memory" : nullptr;
 }
