@@ -62,6 +62,8 @@ class HostEngine:
             (work / "out").mkdir()
             python, variables = self._interpreter(step.place, work)
             variables |= base.step_variables(self._settings, step.card) | {"TMPDIR": str(work)}
+            if step.card and "LD_LIBRARY_PATH" in os.environ:  # some sites keep the driver there
+                variables["LD_LIBRARY_PATH"] = os.environ["LD_LIBRARY_PATH"]
             if step.card and step.card.vendor == "amd":
                 variables["ROCR_VISIBLE_DEVICES"] = str(step.card.index)
             command = ["nice", python, work / "in" / step.script, work / "in", work / "out"]
