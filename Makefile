@@ -14,7 +14,7 @@ serve: .venv/installed
 test: test-service test-kernels
 
 test-service: .venv/dev .cache/torch/installed
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --durations=15 $(ARGS)
 
 test-kernels: .venv/installed .cache/torch/installed
 	rm -rf .cache/detops

@@ -90,7 +90,7 @@ def build(spec: dict[str, Any], source: Path, work: Path) -> Path:
         cmdclass={"build_ext": cpp_extension.BuildExtension},
         script_args=["--quiet", "build_ext", f"--build-temp={folder}/objects", f"--build-lib={folder}/lib"],
     )
-    return next((folder / "lib").rglob("*.so"))
+    return next(Path(folder, "lib").rglob("*.so"))
 
 
 def installed_packages() -> list[str]:
