@@ -1,8 +1,7 @@
 // A stable sort of several lists of 64-bit keys at once, in a few launches: five for a million keys.
 //
 // No element moves step by step: each counts the elements that precede it, and goes straight to that position.
-// First within runs of 256, by comparing with all of them; then among 8 sorted runs at a time, by a binary search in
-// each.
+// First within runs of 256, by comparing with all of them; then among 8 sorted runs at a time, by binary search.
 #pragma once
 
 #include "gpu/toolbox.cuh"

@@ -3,8 +3,7 @@
 // A team takes one box and searches the better boxes for rivals: those that would suppress it if they were kept.
 // The box dies as soon as one rival is known to be kept, and is kept once all are known to be dead. Most rivals were
 // decided long ago; for the rest the team waits, after finishing its search. A block takes a tile of consecutive ranks
-// and settles the rivalries inside it with bit masks, so even a chain costs one wait for each tile and not for each
-// box.
+// and settles the rivalries inside it with bit masks, so even a chain costs only one wait for each tile.
 //
 // Invariant: tiles are handed out in rank order by an atomic ticket, and a team waits only for earlier tiles.
 // Those have all started, so the earliest undecided tile can always finish, whatever order blocks are scheduled in.
