@@ -41,6 +41,7 @@ images:  ## The images of compose.yaml, without a registry. Needs mmdebstrap.
 
 .venv/installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "opforge needs Python 3.11 or newer: make PYTHON=python3.12")'
+	@echo "Installing opforge in .venv, which takes about a minute"
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable .
 	touch $@

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import httpx
@@ -84,11 +85,13 @@ class Client:
         try:
             response = self._http.request(method, path, **options)
         except httpx.HTTPError as error:
-            raise Unavailable(f"The server {scrub(self.url)} does not answer ({error}). Is it running?") from error
+            hint = "Try http://." if "WRONG_VERSION_NUMBER" in str(error) else "Is it running?"
+            raise Unavailable(f"The server {scrub(self.url)} does not answer ({error}). {hint}") from error
         if response.is_success:
             return response
-        try:
+        detail = response.reason_phrase
+        with suppress(ValueError, KeyError, TypeError):
             detail = str(response.json()["detail"])
-        except (ValueError, KeyError, TypeError):
-            detail = f"{scrub(self.url)} answered {response.status_code} {response.reason_phrase}."
+        if detail == response.reason_phrase:  # no route of ours gave this
+            detail = f"{response.url} answered {response.status_code} {detail}. Is {self.url} the server's root?"
         raise _BY_STATUS.get(response.status_code, OpforgeError)(scrub(detail))

@@ -57,6 +57,12 @@ def test_a_repeated_request_is_answered_from_the_store(api):
     wheel = publish(client.database, client.files, "sm_90")
     build = post(client, "sm_90").json()
     assert (build["state"], build["jobs"][0]["wheel"]["sha256"]) == ("succeeded", wheel.sha256)
+    assert "the store had the answer" in client.get(f"/v1/builds/{build['id']}/jobs/sm_90/log").text
+
+
+def test_a_body_that_is_not_json_is_explained(api):
+    refusal = api().post("/v1/builds", content="{'a': 1}", headers={"Content-Type": "application/json"})
+    assert "not JSON, at character 1: Expecting property name enclosed in double quotes" in refusal.json()["detail"]
 
 
 def test_an_idempotency_key_makes_retries_harmless(api, database_url):

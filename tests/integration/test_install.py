@@ -80,6 +80,7 @@ def test_install_refuses_what_is_unverified_and_what_torch_cannot_run(served, py
     def install(*arguments, status):
         return served.run("install", "tiny", "--server", served.url, "--python", python, *arguments, status=status)
 
+    assert "the server's root?" in served.run("install", "--server", f"{served.url}/v1", status=2).stderr
     assert "not verified for sm_90" in install("-t", "sm_90", status=1).stdout
     assert "Chose tiny-1.0+sm90" in install("-t", "sm_90", "--allow-unverified", "--dry-run", status=0).stdout
     assert "itself has no code for sm_52. Install torch's cu126" in install("-t", "sm_52", status=1).stderr

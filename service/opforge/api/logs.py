@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
-from fastapi import APIRouter, Header, Request
+from fastapi import APIRouter, Header, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import PlainTextResponse, StreamingResponse
 
@@ -44,10 +44,12 @@ _followed: dict[tuple[str, str], _Followed] = {}
 
 
 @router.get("", dependencies=READ, response_class=PlainTextResponse)
-def read_log(service: Here, id: Name, target: Name, follow: bool = False) -> StreamingResponse:
+def read_log(service: Here, id: Name, target: Name, follow: bool = False) -> Response:
     """Read a job's log. With `follow`, the reply goes on until the job is over."""
     target = " ".join(spellings([target]))
-    service.database.read(jobs.standing, id, target)
+    state, _ = service.database.read(jobs.standing, id, target)
+    if state not in ACTIVE and not service.files.log_path(id, target).exists():
+        return PlainTextResponse("There is no log: the store had the answer, the job never ran, or gc removed it.\n")
     if follow and sum(job.followers for job in list(_followed.values())) >= FOLLOWERS:
         raise QueueFull(f"At most {FOLLOWERS} clients may follow logs at once. Read it without `follow`.")
     headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}

@@ -90,6 +90,8 @@ async def _refuse(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         code = 422
         detail = " ".join(f"{'.'.join(map(str, e['loc'][1:] or e['loc']))}: {e['msg']}." for e in error.errors()[:5])
+        if (first := error.errors()[0])["type"] == "json_invalid":
+            detail = f"The body is not JSON, at character {first['loc'][-1]}: {first['ctx']['error']}."
         if request.method == "POST" and "json" not in request.headers.get("content-type", "json"):
             detail = "Send the body as JSON, with `Content-Type: application/json`."
     elif isinstance(error, HTTPException):

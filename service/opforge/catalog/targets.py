@@ -109,7 +109,8 @@ def select(texts: Sequence[str], targets: Mapping[str, Target]) -> list[Target]:
         elif name in targets:
             chosen.append(targets[name])
         else:
-            raise unknown("target", name, [*targets, *GROUPS])
+            refusal = unknown("target", name, [*targets, *GROUPS])
+            raise InvalidInput(f"{refusal} `opforge targets` lists the cards of each.")
     if not chosen:
         raise InvalidInput(f"No target was named. Choose from: {', '.join([*targets, *GROUPS])}.")
     return list(dict.fromkeys(chosen))

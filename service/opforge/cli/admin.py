@@ -53,7 +53,7 @@ def revoke_token(name: str) -> None:
 
 def yank(
     wheel: WheelName,
-    reason: Reason = "yanked by an admin",
+    reason: Reason = "no reason given",
     undo: Annotated[bool, typer.Option("--undo", help="Take the yank back.")] = False,
     server: options.Server = None,
 ) -> None:
@@ -106,7 +106,7 @@ def _change(action: str, wheel: str, reason: str | None, server: str | None) -> 
 
     digest = sha256(Path(wheel).read_bytes()) if Path(wheel).is_file() else wheel.strip().lower()
     if not re.fullmatch(r"[0-9a-f]{64}", digest):
-        raise InvalidInput(f"{wheel!r} is neither a SHA-256 nor a file.")
+        raise InvalidInput(f"{wheel!r} is neither a file nor a whole SHA-256, of 64 characters.")
     if reason is not None and not (reason := reason.strip()):
         raise InvalidInput("Give a reason.")
     if (settings := load_settings(server=server)).server:

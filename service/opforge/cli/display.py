@@ -45,6 +45,16 @@ def showing(settings: Settings, label: str, log: Path | None) -> Iterator[Progre
     if log:
         log.parent.mkdir(parents=True, exist_ok=True)
     progress = TerminalProgress(settings, label, log)
+    try:
+        with _live(progress):
+            yield progress
+    except KeyboardInterrupt:
+        err.print(f"{label}: cancelled")
+        raise
+
+
+@contextmanager
+def _live(progress: TerminalProgress) -> Iterator[None]:
     if err.is_terminal:
         spinner = Spinner("dots")
 
@@ -53,7 +63,7 @@ def showing(settings: Settings, label: str, log: Path | None) -> Iterator[Progre
             return spinner
 
         with Live(console=err, get_renderable=render, transient=True, refresh_per_second=8):
-            yield progress
+            yield
         return
     done = threading.Event()
 
@@ -63,6 +73,6 @@ def showing(settings: Settings, label: str, log: Path | None) -> Iterator[Progre
 
     threading.Thread(target=remind, daemon=True).start()
     try:
-        yield progress
+        yield
     finally:
         done.set()

@@ -1,5 +1,6 @@
 """`opforge init`"""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -23,4 +24,5 @@ def init(folder: Annotated[Path, typer.Argument(help="A folder with C++ or CUDA 
     path.write_text(text, encoding="utf-8")
     out.print(text)
     classic = any(extension.abi == "classic" for extension in read_folder(folder).recipe.extensions)
-    out.print(f"Wrote {path}. Check it, then run `opforge build`{' with --torch and --python' if classic else ''}.")
+    command = shlex.join(["opforge", "build", str(folder.absolute())])
+    out.print(f"Wrote {path}. Check it, then run: {command}{' --torch VERSION --python VERSION' if classic else ''}")

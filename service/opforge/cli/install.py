@@ -58,13 +58,15 @@ def install(
         out.print(scrub(f"  not {wheel.info.version}: {reason}"), style="dim")
     if not ranking.fitting:
         names = " ".join(f"--target {name}" for name in _to_build(architectures, catalog))
-        raise OpforgeError(f"No wheel fits. Build one: opforge build {package} --server {scrub(client.url)} {names}")
+        raise OpforgeError(
+            f"No wheel fits, for the reasons above. To build one: opforge build {package} --server {scrub(client.url)} {names}"
+        )
     wheel, reason = ranking.fitting[0]
     out.print(f"Chose {wheel.filename}: {reason}", style="green")
     index = f"{client.url}/simple/{wheel.channel}/{wheel.info.target}/"
     pin = f"{wheel.info.package}=={wheel.info.version}"
     command = [*_installer(interpreter), "--no-deps"]
-    out.print(scrub(shlex.join([*command, "--index-url", index, pin])))
+    out.print(scrub(f"By hand, that is: {shlex.join([*command, '--index-url', index, pin])}"))
     if not dry_run:
         # The chosen bytes are fetched here, so no other index can win, and the token reaches no command line.
         with tempfile.TemporaryDirectory() as scratch:

@@ -66,6 +66,8 @@ def junit(build: Build, *, verified: bool) -> bytes:
 
 
 def _standing(wheel: Wheel) -> str:
+    if wheel.yanked:
+        return f"{wheel.channel}, but yanked ({wheel.yanked}). Change the sources, or run `opforge yank --undo`"
     if wheel.channel != "candidate":
         return wheel.channel
     if not wheel.suite_sha256:

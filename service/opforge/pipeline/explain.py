@@ -36,7 +36,9 @@ _KNOWN = {
 _MATTERS = re.compile(
     r"\berror\b ?:|\bfatal\b|undefined (symbol|reference)|^E: |^FAILED \S+::|^ERROR|^\w+Error\b", re.I
 )
-_NOISE = re.compile(r"^\[\d+/\d+\] |Error compiling objects|CalledProcessError|error: Command|ninja: build stopped")
+_NOISE = re.compile(
+    r"^== |^\[\d+/\d+\] |Error compiling objects|CalledProcessError|error: Command|ninja: build stopped"
+)
 
 
 def explain(message: str, output: Iterable[str]) -> str:
