@@ -58,6 +58,7 @@ def plot(results: Results, device: str, path: Path) -> None:
     pooling.bar_label(pooling.barh(names, [row["peer"] / row["time"] for row in rows]), fmt="%.1f", padding=2)
     pooling.axvline(1, color="black", linewidth=0.8)
     pooling.invert_yaxis()
+    pooling.margins(x=0.1)
     pooling.set(title="roi_align", xlabel="times as fast as torchvision")
     figure.suptitle(device)
     figure.savefig(path, dpi=100)
