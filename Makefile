@@ -30,7 +30,7 @@ lint: .venv/dev .cache/torch/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy service/opforge benchmarks dockerfiles/scripts/install_packages.py
 	$(BIN)/mypy --python-executable $(TORCH)/python kernels/detops kernels/cuda_functions examples/boxops/boxops \
-	    dockerfiles/scripts/compile.py dockerfiles/scripts/parity.py
+	    dockerfiles/scripts/compile.py dockerfiles/scripts/parity.py kernels/benchmarks/*.py
 
 images:  ## The images of compose.yaml, without a registry. Needs mmdebstrap.
 	docker image inspect opforge/base:trixie >/dev/null 2>&1 || \
@@ -53,5 +53,5 @@ images:  ## The images of compose.yaml, without a registry. Needs mmdebstrap.
 # What users have: a newer torch than the toolchain's, from pip, with torchvision to compare against.
 .cache/torch/installed:
 	$(PYTHON) -m venv .cache/torch
-	$(TORCH)/pip install --quiet torch==2.14.1 torchvision==0.29.1 numpy pytest hypothesis setuptools wheel
+	$(TORCH)/pip install --quiet torch==2.14.1 torchvision==0.29.1 numpy pytest hypothesis matplotlib setuptools wheel
 	touch $@
