@@ -116,7 +116,7 @@ def main() -> None:
     parser.add_argument("--only", default="", metavar="REGEX", help="run the rows whose group and name match")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--seconds", type=float, default=0.1, help="spend about this long on each time")
-    parser.add_argument("--profile", action="store_true", help="also show the time in each GPU kernel")
+    parser.add_argument("--profile", action="store_true", help="show each GPU kernel; adds about 5 us to the times")
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the results here too")
     options = parser.parse_args()
 

@@ -122,6 +122,14 @@ def test_regions_piled_on_one_pixel(device, count, dtype):
     check_roi_align(noise(*shape, dtype=dtype).to(device), boxes, (1, 2), ratio=1)
 
 
+@pytest.mark.parametrize("first", [0, 20])
+def test_a_pile_whose_regions_recur_at_a_fixed_step(device, first):
+    index = torch.arange(1100)
+    boxes = torch.tensor([0, 1.0, 1, 3, 2]).repeat(len(index), 1)
+    boxes[:, 0] = (index - first) % 32 >= 4
+    check_roi_align(noise(2, 3, 4, 8).to(device), boxes, (1, 1), ratio=1)
+
+
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
 def test_a_gradient_that_is_mostly_zeros(device, layout):
     features = noise(2, 33, 10, 131).to(device, memory_format=layout)

@@ -3,7 +3,7 @@
 // A team owns one patch of one slab. Each thread takes a channel and holds the whole patch in registers, so a team
 // never diverges, and each gradient that it loads feeds many sums. It visits the regions that touch the patch in order,
 // 4 x 4 bins a step, and writes once. A patch with many steps would hold all else up, so it is put off to a last
-// launch, in which several teams take its steps in turn and their sums are added in team order.
+// launch, in which several teams share it and their sums are added in team order.
 //
 // Invariant: the order of every sum depends on the shapes and the boxes alone, so each run gives the same bits.
 #include "common/variants.h"
@@ -14,7 +14,8 @@ namespace {
 
 constexpr int kStep = 4;  // bins along each of the last two axes
 constexpr int kPixels = kRows * kColumns;
-constexpr int kLoneSteps = 48;  // the most that one team takes on a patch
+constexpr int kLoneSteps = 48;     // the most that one team takes on a patch
+constexpr int kManyRegions = 128;  // on a patch: enough to deal out evenly. With fewer, teams take the steps in turn
 constexpr int kCrowdBlocks = 1024;
 static_assert(kStep * kColumns == kTeam && kPixels == kTeam);
 
@@ -39,13 +40,14 @@ template <class T>
 struct RegionQueue {
   const Plan<T>& plan;
   const Patch& patch;
+  unsigned share;  // the bits of each word that count
   int first_word = -kTeam;
   unsigned bits = 0, holders = 0;  // this thread's word, and the threads whose words are not zero
 
   DETOPS_DEVICE bool empty() {
     while (!holders && first_word + kTeam < plan.words) {
       first_word += kTeam;
-      bits = regions_in(plan, patch, first_word + lane(), patch.strip[2]);
+      bits = regions_in(plan, patch, first_word + lane(), patch.strip[2]) & share;
       holders = ballot(bits);
     }
     return !holders;
@@ -97,16 +99,19 @@ class Gatherer {
   DETOPS_DEVICE Gatherer(const PoolProblem& p, const Plan<T>& plan, const Patch& patch, Scratch<T>& scratch)
       : p_(p), plan_(plan), patch_(patch), shared_(scratch.gathering) {}
 
-  // Takes this team's share of the steps, and returns how many regions touch the patch.
+  // Takes this team's share of the steps, and returns how many regions it met.
   // A team that is alone returns -1, with nothing done, if there is too much for one.
   template <bool kCareful>
   DETOPS_DEVICE int gather() {
     const bool alone = blockDim.x == kTeam;
-    turn_ = team();
+    const bool dealt = !alone && count_regions() >= kManyRegions;
+    turn_ = dealt ? 0 : team();
+    others_ = alone || dealt ? 0 : kCrowdTeams<T> - 1;
     DETOPS_UNROLL
     for (int i = 0; i < kPixels; ++i) sums[i / kColumns][i % kColumns] = 0;
     int total = 0;
-    RegionQueue<T> queue{plan_, patch_};
+    constexpr int kHand = kTeam / kCrowdTeams<T>;
+    RegionQueue<T> queue{plan_, patch_, dealt ? ((1u << kHand) - 1) << team() * kHand : ~0u};
     while (!queue.empty()) {
       int count = 0, mine = 0;  // up to 32 regions at a time, one for each thread to look up
       for (; count < kTeam && !queue.empty(); ++count) {
@@ -133,6 +138,14 @@ class Gatherer {
   }
 
  private:
+  DETOPS_DEVICE int count_regions() const {
+    int count = 0;
+    for (int word = lane(); word < plan_.words; word += kTeam) {
+      count += __popc(regions_in(plan_, patch_, word, patch_.strip[2]));
+    }
+    return team_reduce(count, Sum());
+  }
+
   DETOPS_DEVICE Visit<T> plan_visit(int region) const {
     Visit<T> visit;
     int bin = 0;
@@ -160,7 +173,7 @@ class Gatherer {
       for (int j = 0; j < v.bins[1]; j += kStep) {
         for (int k = 0; k < v.bins[2]; k += kStep) {
           if (turn_-- > 0) continue;
-          turn_ = blockDim.x / kTeam - 1;
+          turn_ = others_;
           // All the loads of a step go out together. Each thread fetches one weight of each kind for the whole team.
           const int rows = v.bins[1] - j, columns = v.bins[2] - k;
           const int row = lane() / kRows % kStep, column = lane() / kColumns;
@@ -213,7 +226,7 @@ class Gatherer {
   const Plan<T>& plan_;
   const Patch& patch_;
   decltype(Scratch<T>::gathering)& shared_;
-  int turn_;  // steps to leave to the other teams
+  int turn_, others_;  // steps to leave to the other teams: now, and after each of its own
 };
 
 // Writes values(pixel, channel) to 32 pixels: kWidth of them to a row, from (top, left) on.
@@ -276,7 +289,7 @@ __global__ __launch_bounds__(kCrowdTeams<T>* kTeam, 2) void gather(PoolProblem p
       if (patch.slab == 0 && lane() == 0) plan.crowded[1 + atomicAdd(plan.crowded, 1u)] = index;
       return;
     }
-    if (visited == 0) return clear_patch(p, plan, patch);
+    if (visited == 0 && !crowd) return clear_patch(p, plan, patch);
     if (!gatherer.all_finite()) gatherer.template gather<true>();
 
     team_sync();

@@ -16,13 +16,16 @@ constexpr int kThreads = 256;  // in a block, at most
 
 // For each variant: the channels of a thread and of a block, the rows that a thread loads before it uses one,
 // and the blocks that should fit on a multiprocessor, which caps the registers.
-constexpr int kSeparableChannels = 8, kSeparableSlab = 32, kSeparableAhead = 2, kSeparableBlocks = 4;
+constexpr int kSeparableChannels = 8, kSeparableSlab = 64, kSeparableAhead = 2, kSeparableBlocks = 4;
 constexpr int kPackChannels = 8, kPackSlab = 64, kPackAhead = 2, kPackBlocks = 4;
 constexpr int kCropChannels = 4, kPlanarSlab = 64, kPlanarBlocks = 4;
 
-constexpr int kSeparableThreads = 128;
-constexpr int kColumnSums = 512;  // that a separable block holds at a time, unless one row of bins needs more
-constexpr int kStageBins = 64;    // that a channels_last block turns at a time
+constexpr int kSeparableThreads = 128, kPlanarThreads = 128;
+constexpr int kLeastSlab = 8;
+constexpr int kSeparableBytes = 8192;  // of results for a block, at most: with more, large regions finish late
+constexpr int kColumnSums = 512;       // that a separable block holds at a time, unless one row of bins needs more
+constexpr int kStageBins = 64;         // that a channels_last block turns at a time
+static_assert(kLeastSlab % kSeparableChannels == 0 && kLeastSlab % kPackChannels == 0);
 
 // What the host works out for all blocks.
 struct Layout {
@@ -254,10 +257,10 @@ int64_t separable_size(const PoolProblem& p) {
   return table_bytes(p) + sum_capacity(p) * kSeparableChannels * (p.dtype == Dtype::kFloat64 ? 8 : 4);
 }
 
-// Halves the slab, down to the `unit` channels of one thread, until there are enough blocks.
-int fit_slab(const PoolProblem& p, int slab, int unit) {
+// Halves the slab until there are enough blocks.
+int fit_slab(const PoolProblem& p, int slab) {
   constexpr int kBlocksToFillACard = 2048;
-  while (slab > unit && int64_t(p.regions) * ceil_div(p.channels, slab) < kBlocksToFillACard) slab /= 2;
+  while (slab > kLeastSlab && int64_t(p.regions) * ceil_div(p.channels, slab) < kBlocksToFillACard) slab /= 2;
   return slab;
 }
 
@@ -271,9 +274,13 @@ void launch_slabs(void (*kernel)(PoolProblem, Layout), const PoolProblem& p, int
 }
 
 void launch_separable(const PoolProblem& p, const Resources& resources) {
-  const auto kernel = with_floating(p.dtype, [](auto element) { return &pool_separable<decltype(element)>; });
-  launch_slabs(kernel, p, fit_slab(p, kSeparableSlab, kSeparableChannels), kSeparableThreads, separable_size(p),
-               resources.stream);
+  with_floating(p.dtype, [&](auto element) {
+    // With adaptive sampling, a large region's work grows with its area.
+    const int64_t bytes = p.bin_count() * sizeof element * (is_adaptive(p) ? 2 : 1);
+    int slab = fit_slab(p, kSeparableSlab);
+    while (slab > kLeastSlab && slab * bytes > kSeparableBytes) slab /= 2;
+    launch_slabs(pool_separable<decltype(element)>, p, slab, kSeparableThreads, separable_size(p), resources.stream);
+  });
 }
 
 void launch_planar(const PoolProblem& p, const Resources& resources) {
@@ -285,8 +292,8 @@ void launch_planar(const PoolProblem& p, const Resources& resources) {
            : crop    ? &pool_planar<T, true, 1>
                      : &pool_planar<T, false, 1>;
   });
-  const int slab = fit_slab(p, kPlanarSlab, group);
-  const int threads = fit_threads(ceil_div(lesser(slab, p.channels), group) * p.bin_count());
+  const int slab = fit_slab(p, kPlanarSlab);
+  const int threads = lesser(fit_threads(ceil_div(lesser(slab, p.channels), group) * p.bin_count()), kPlanarThreads);
   launch_slabs(kernel, p, slab, threads, table_bytes(p), resources.stream);
 }
 
@@ -294,7 +301,7 @@ void launch_channels_last(const PoolProblem& p, const Resources& resources) {
   with_floating(p.dtype, [&](auto element) {
     using T = decltype(element);
     const auto kernel = p.sampling == Sampling::kAverage ? pool_channels_last<T, false> : pool_channels_last<T, true>;
-    const int slab = fit_slab(p, std::extent_v<Stage<T>>, kPackChannels);
+    const int slab = fit_slab(p, std::extent_v<Stage<T>>);
     const int threads = fit_threads(lesser(slab, p.channels) / kPackChannels * lesser(p.bin_count(), kStageBins));
     launch_slabs(kernel, p, slab, threads, table_bytes(p), resources.stream);
   });
