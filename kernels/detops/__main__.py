@@ -46,7 +46,8 @@ def no_card_problem(info: BuildInfo, torch_backend: str) -> str | None:
 def main() -> int:
     info = detops.build_info()
     for key, value in info.items():
-        print(f"{key:17}{', '.join(value) or '-' if isinstance(value, list) else value or '-'}")
+        shown = ", ".join(value) if isinstance(value, list) else value
+        print(f"{key:17}{shown or '-'}{' or newer' if key in ('torch', 'python') else ''}")
     print(f"{'running on':17}torch {torch.__version__}, Python {sys.version.split()[0]}\n")
 
     checks = {"cpu": ("", list(filter(None, [smoke_problem("cpu")])))}

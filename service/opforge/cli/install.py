@@ -58,9 +58,8 @@ def install(
         out.print(scrub(f"  not {wheel.info.version}: {reason}"), style="dim")
     if not ranking.fitting:
         names = " ".join(f"--target {name}" for name in _to_build(architectures, catalog))
-        raise OpforgeError(
-            f"No wheel fits, for the reasons above. To build one: opforge build {package} --server {scrub(client.url)} {names}"
-        )
+        advice = f"opforge build {package} --server {scrub(client.url)} {names}"
+        raise OpforgeError(f"No wheel fits, for the reasons above. To build one: {advice}")
     wheel, reason = ranking.fitting[0]
     out.print(f"Chose {wheel.filename}: {reason}", style="green")
     index = f"{client.url}/simple/{wheel.channel}/{wheel.info.target}/"

@@ -127,6 +127,7 @@ def _next_steps(report: Report, machine: Machine) -> Iterator[str]:
         yield f"Install detops:   {' && '.join(machine.install_commands)}"
         yield "From a server:    opforge install --server URL"
     if report.patch:
-        yield f"Apply the patch:  cd {shlex.quote(report.root)} && opforge doctor . --diff | git apply"
+        go_there = "" if report.root == "." else f"cd {shlex.quote(report.root)} && "
+        yield f"Apply the patch:  {go_there}opforge doctor . --diff | git apply"
     if report.uncovered:
         yield "Build the rest:   port it, then draft a recipe with opforge init"
