@@ -90,6 +90,7 @@ class DockerEngine:
         output = base.follow(stream, progress)
 
         def running() -> bool:
+            output.join(0.5)  # the output ends with the container, and asking the engine is costly
             container.reload()
             return container.status == "running"
 
