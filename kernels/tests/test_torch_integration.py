@@ -1,5 +1,10 @@
 """The operators under torch's compilers, tracers and checks."""
 
+import os
+import shutil
+import sysconfig
+from pathlib import Path
+
 import pytest
 import torch
 from cases import assert_near, assert_same_bits, crop_boxes, expected_nms, noise, rois, scene
@@ -72,7 +77,11 @@ def test_opcheck(device, name):
         torch.library.opcheck(getattr(torch.ops.detops, f"{operator}_no_grad").default, detached)
 
 
-@pytest.mark.parametrize(("backend", "dynamic"), [("inductor", False), ("aot_eager", True)])
+CAN_COMPILE = shutil.which(os.environ.get("CXX", "g++")) and Path(sysconfig.get_path("include"), "Python.h").exists()
+compiles = pytest.mark.skipif(not (CAN_COMPILE or os.environ.get("CI")), reason="inductor needs g++ and Python.h")
+
+
+@pytest.mark.parametrize(("backend", "dynamic"), [pytest.param("inductor", False, marks=compiles), ("aot_eager", True)])
 def test_compile_gives_one_graph(device, backend, dynamic):
     torch.compiler.reset()
     compiled = torch.compile(Head(), fullgraph=True, backend=backend, dynamic=dynamic)
