@@ -98,12 +98,11 @@ def unpack(stream: IO[bytes], bounds: Bounds) -> Tree:
                 raise InvalidInput(f"{member.name!r} is a link or a device. Only files and folders are taken.")
 
     class BoundedHeader(tarfile.TarInfo):
-        @classmethod
-        def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> "BoundedHeader":
-            header = super().frombuf(buf, encoding, errors)
-            if header.size > (bounds.size if header.isfile() else MIB):  # tarfile reads long names whole
+        def _proc_member(self, archive: tarfile.TarFile) -> object:
+            """tarfile's hook for subclasses. Unlike `frombuf`, every version calls it for every header."""
+            if self.size > (bounds.size if self.isfile() else MIB):  # tarfile reads long names whole
                 raise _too_large(bounds)
-            return header
+            return super()._proc_member(archive)  # type: ignore[misc]
 
     try:
         with tarfile.open(fileobj=stream, mode="r|*", tarinfo=BoundedHeader) as archive:
