@@ -10,8 +10,9 @@ MARKUP = "<img src=x onerror=\"document.title='ran'\"><b>bold</b>"
 
 @pytest.fixture
 def page(program):
+    chromium = program("chromium")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program("chromium"))
+        browser = playwright.chromium.launch(executable_path=chromium)
         yield browser.new_context(permissions=["clipboard-read", "clipboard-write"]).new_page()
 
 
