@@ -47,8 +47,8 @@ def main() -> int:
     info = detops.build_info()
     for key, value in info.items():
         shown = ", ".join(value) if isinstance(value, list) else value
-        print(f"{key:17}{shown or '-'}{' or newer' if key in ('torch', 'python') else ''}")
-    print(f"{'running on':17}torch {torch.__version__}, Python {sys.version.split()[0]}\n")
+        print(f"{key:20}{shown or '-'}{' or newer' if key in ('torch', 'python') else ''}")
+    print(f"{'running on':20}torch {torch.__version__}, Python {sys.version.split()[0]}\n")
 
     checks = {"cpu": ("", list(filter(None, [smoke_problem("cpu")])))}
     checks |= {f"cuda:{index}": check_card(info, index) for index in range(torch.cuda.device_count())}

@@ -61,6 +61,8 @@ def _align(
         boxes = as_rows(boxes, 2 * maps[0].dim() - 3, maps[0])
     if isinstance(levels, Tensor) and (levels.dim() != 1 or levels.is_floating_point()) and levels.numel() == 0:
         levels = None
+    if levels is not None and not isinstance(levels, Tensor):
+        raise RuntimeError(f"argument 'levels' must be a tensor of integers, not a {type(levels).__name__}")
     return call_linear(_pool, maps, boxes, levels, per_axis(size, maps[0]), *rest)
 
 

@@ -3,8 +3,10 @@
 import copy
 import io
 import pickle
+import sys
 from collections import Counter
 from functools import wraps
+from unittest import mock
 
 import pytest
 import torch
@@ -246,6 +248,11 @@ def negated_scores(method):
 # What a user does to a model, and the steps that must then be left alone.
 CHANGES = {
     "a sampler": (lambda model, patch: setattr(model.rpn, "fg_bg_sampler", FewerSamples(16, 0.5)), {"training"}),
+    "a matcher's mark": (
+        lambda model, patch: setattr(model.rpn.proposal_matcher, "BETWEEN_THRESHOLDS", -1),
+        {"training"},
+    ),
+    "an area": (lambda model, patch: patch(torchvision.ops.boxes, "box_area", halved), {"training", "sampling"}),
     "an overlap": (
         lambda model, patch: setattr(model.rpn, "box_similarity", torchvision.ops.generalized_box_iou),
         {"training"},
@@ -297,6 +304,50 @@ def test_what_the_user_changed_is_left_alone(monkeypatch, change, when):
     assert_alike(*results)
     assert {step for _, step in reasons} == steps
     assert all("replaced" in reason or "ShyHeads" in reason for reason in reasons.values())
+
+
+def functions_run(model):
+    """Those of torchvision's, not methods, that an inference and a training step call by name."""
+    called = set()
+
+    def note(frame, event, _):
+        if event == "call" and frame.f_back.f_globals["__name__"].startswith("torchvision."):
+            function = frame.f_globals.get(frame.f_code.co_name)
+            if getattr(function, "__module__", "").startswith(("torchvision.ops", "torchvision.models")):
+                called.add(function)
+
+    images, targets = batch()
+    sys.setprofile(note)
+    try:
+        detect(model, images), train(model, images, targets)
+    finally:
+        sys.setprofile(None)
+    return called
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_any_function_that_is_skipped_runs_once_it_is_replaced(monkeypatch, kind):
+    plain, model, (images, targets) = detector(kind), detops.accelerate(detector(kind)), batch()
+    skipped, ignored = functions_run(plain) - functions_run(model), []
+    modules = [module for name, module in sys.modules.items() if name.startswith("torchvision.")]
+    for function in skipped:
+        spy = mock.Mock(wraps=function)
+        with monkeypatch.context() as context:
+            for module in (module for module in modules if vars(module).get(function.__name__) is function):
+                context.setattr(module, function.__name__, spy)
+            detect(plain, images), train(plain, images, targets)
+            calls = spy.call_count
+            detect(model, images), train(model, images, targets)
+        ignored += [function.__name__] * (spy.call_count != 2 * calls)
+    assert len(skipped) > 5
+    assert not ignored
+
+
+def test_a_head_that_ignores_other_anchors():
+    models, (images, targets) = [detector("retinanet"), detops.accelerate(detector("retinanet"))], batch()
+    for model in models:
+        model.head.classification_head.BETWEEN_THRESHOLDS = -1
+    assert_alike(*(train(model, images, targets) for model in models))
 
 
 def test_a_hook_sees_the_levels_in_their_order():

@@ -101,8 +101,9 @@ def test_an_unknown_sampling_rule():
 def test_a_pyramid_that_is_none():
     with pytest.raises(RuntimeError, match="spatial_scales must be positive and fall"):
         pool_two(MAP, MAP, z(1, 5), scales=(4, 8))
-    with pytest.raises(RuntimeError, match="argument 'levels'"):
-        pool_two(MAP, MAP, z(1, 5), [0])
+    for fine in (MAP, MAP.clone().requires_grad_()):
+        with pytest.raises(RuntimeError, match="argument 'levels'"):
+            pool_two(fine, MAP, z(1, 5), [0])
     assert detops.multiscale_roi_align({"0": MAP}.values(), z(1, 5), 2, [1]).shape == (1, 1, 2, 2)
     with pytest.raises(ValueError, match="at least one map"):
         detops.multiscale_roi_align([], z(1, 5), 2, [])

@@ -8,8 +8,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-NMS = {"ops.boxes": ("clip_boxes_to_image", "remove_small_boxes", "batched_nms", "nms")}
-"""torchvision's functions that a step skips if it selects boxes itself."""
+from detops._accelerate.steps import within
+
+# torchvision's functions that a step skips if it selects, ranks, matches or encodes boxes itself.
+NMS = within("ops.boxes", "clip_boxes_to_image", "remove_small_boxes", "batched_nms", "nms")
+NMS += within("ops.boxes", "_batched_nms_coordinate_trick", "_batched_nms_vanilla")
+TOP_K = within("models.detection._utils", "_topk_min")
+IOU = within("ops.boxes", "box_iou", "_box_inter_union", "box_area", "_upcast")
+ENCODING = within("models.detection._utils", "encode_boxes")
 
 
 def upload(values: Any, device: torch.device, dtype: torch.dtype = torch.int64) -> Tensor:

@@ -11,13 +11,12 @@ from torch.nn.utils.rnn import pad_sequence
 from torchvision.models.detection import _utils, fcos, retinanet
 
 from detops._accelerate import boxes, sampling
-from detops._accelerate.steps import Accelerated, Skips
+from detops._accelerate.steps import Accelerated, Skips, within
 from detops._nms import padded_nms
 
 Instances = list[dict[str, Tensor]]
 Shapes = list[tuple[int, int]]
 
-_IGNORED = -2
 _OVERLAP_LOSSES = {"ciou": "complete_box_iou_loss", "diou": "distance_box_iou_loss", "giou": "generalized_box_iou_loss"}
 
 
@@ -73,8 +72,8 @@ def _detect(
 
 class AcceleratedRetinaNet(Accelerated, retinanet.RetinaNet):  # type: ignore[misc]
     steps: ClassVar = {
-        "matching": Skips(("compute_loss",), {"ops.boxes": ("box_iou",)}, {"proposal_matcher": _utils.Matcher}),
-        "detections": Skips(("postprocess_detections",), boxes.NMS, {"box_coder": _utils.BoxCoder}),
+        "matching": Skips(("compute_loss",), boxes.IOU, {"proposal_matcher": _utils.Matcher}),
+        "detections": Skips(("postprocess_detections",), boxes.NMS + boxes.TOP_K, {"box_coder": _utils.BoxCoder}),
     }
 
     def compute_loss(self, targets: Instances, head_outputs: dict[str, Tensor], anchors: list[Tensor]) -> Any:
@@ -100,7 +99,9 @@ def _foreground(matches: Sequence[Tensor], truths: Sequence[Tensor]) -> tuple[Te
 
 
 class AcceleratedRetinaNetClassificationHead(Accelerated, retinanet.RetinaNetClassificationHead):  # type: ignore[misc]
-    steps: ClassVar = {"loss": Skips(("compute_loss",), {"models.detection.retinanet": ("sigmoid_focal_loss",)})}
+    steps: ClassVar = {
+        "loss": Skips(("compute_loss",), within("models.detection.retinanet", "sigmoid_focal_loss", "_sum"))
+    }
 
     def compute_loss(self, targets: Instances, head_outputs: dict[str, Tensor], matched_idxs: list[Tensor]) -> Any:
         logits, labels = head_outputs["cls_logits"], [target["labels"] for target in targets]
@@ -110,17 +111,17 @@ class AcceleratedRetinaNetClassificationHead(Accelerated, retinanet.RetinaNetCla
         wanted = logits.new_zeros(logits.shape)
         wanted.flatten(0, 1)[anchors, torch.cat(labels).long()[truths]] = logits.new_ones(())
         losses = retinanet.sigmoid_focal_loss(logits, wanted).sum(dim=2)
-        return (torch.where(torch.stack(matched_idxs) == _IGNORED, 0, losses).sum(dim=1) / counts).mean()
+        ignored = torch.stack(matched_idxs) == self.BETWEEN_THRESHOLDS
+        return (torch.where(ignored, 0, losses).sum(dim=1) / counts).mean()
 
 
 class AcceleratedRetinaNetRegressionHead(Accelerated, retinanet.RetinaNetRegressionHead):  # type: ignore[misc]
     steps: ClassVar = {
         "loss": Skips(
             ("compute_loss",),
-            {
-                "models.detection.retinanet": ("_box_loss",),
-                "models.detection._utils": ("encode_boxes", *_OVERLAP_LOSSES.values()),
-            },
+            within("models.detection.retinanet", "_box_loss", "_sum")
+            + within("models.detection._utils", *_OVERLAP_LOSSES.values())
+            + boxes.ENCODING,
             {"box_coder": _utils.BoxCoder},
         )
     }
@@ -149,7 +150,7 @@ class AcceleratedRetinaNetRegressionHead(Accelerated, retinanet.RetinaNetRegress
 class AcceleratedFCOS(Accelerated, fcos.FCOS):  # type: ignore[misc]
     steps: ClassVar = {
         "matching": Skips(("compute_loss",)),
-        "detections": Skips(("postprocess_detections",), boxes.NMS, {"box_coder": _utils.BoxLinearCoder}),
+        "detections": Skips(("postprocess_detections",), boxes.NMS + boxes.TOP_K, {"box_coder": _utils.BoxLinearCoder}),
     }
 
     def compute_loss(

@@ -11,13 +11,14 @@ from torchvision.models.detection import transform
 from torchvision.models.detection.anchor_utils import AnchorGenerator
 
 from detops._accelerate.boxes import constant, stream_of
-from detops._accelerate.steps import Accelerated, Skips
+from detops._accelerate.steps import Accelerated, Skips, within
 from detops._masks import paste_masks
 
 Instances = dict[str, Tensor]
 
-_RESIZING = "resize_boxes", "resize_keypoints"
-_PASTING = "expand_masks", "expand_boxes", "paste_mask_in_image"
+_RESIZING = within("models.detection.transform", "resize_boxes", "resize_keypoints")
+_PASTING = within("models.detection.transform", "paste_masks_in_image")
+_PASTING += within("models.detection.roi_heads", "expand_masks", "expand_boxes", "paste_mask_in_image")
 
 
 def _rescale(instances: Instances, old: Sequence[int], new: Sequence[int]) -> None:
@@ -38,14 +39,8 @@ def _paste(masks: Tensor, boxes: Tensor, size: Sequence[int]) -> Tensor:
 class AcceleratedTransform(Accelerated, transform.GeneralizedRCNNTransform):  # type: ignore[misc]
     steps: ClassVar = {
         "normalising": Skips(("normalize",)),
-        "resizing": Skips(("resize",), {"models.detection.transform": _RESIZING}),
-        "finishing": Skips(
-            ("postprocess",),
-            {
-                "models.detection.transform": (*_RESIZING, "paste_masks_in_image"),
-                "models.detection.roi_heads": _PASTING,
-            },
-        ),
+        "resizing": Skips(("resize",), _RESIZING),
+        "finishing": Skips(("postprocess",), _RESIZING + _PASTING),
     }
 
     def normalize(self, image: Tensor) -> Any:

@@ -42,10 +42,10 @@ class AcceleratedRPNHead(Accelerated, rpn.RPNHead):  # type: ignore[misc]
 
 class AcceleratedRPN(Accelerated, rpn.RegionProposalNetwork):  # type: ignore[misc]
     steps: ClassVar = {
-        "proposals": Skips(_PROPOSING, boxes.NMS, {"box_coder": _utils.BoxCoder}),
+        "proposals": Skips(_PROPOSING, boxes.NMS + boxes.TOP_K, {"box_coder": _utils.BoxCoder}),
         "training": Skips(
             (*_PROPOSING, "assign_targets_to_anchors", "compute_loss"),
-            {**boxes.NMS, "models.detection._utils": ("encode_boxes",)},
+            boxes.NMS + boxes.TOP_K + boxes.IOU + boxes.ENCODING,
             {
                 "box_coder": _utils.BoxCoder,
                 "box_similarity": box_iou,

@@ -11,7 +11,7 @@ from torchvision.models.detection import _utils, roi_heads
 from torchvision.ops import poolers
 
 from detops._accelerate import boxes, sampling
-from detops._accelerate.steps import Accelerated, Skips
+from detops._accelerate.steps import Accelerated, Skips, within
 from detops._nms import multiclass_nms
 from detops._pyramid import MAX_LEVELS, align_between
 
@@ -38,7 +38,9 @@ class AcceleratedRoIAlign(Accelerated, poolers.MultiScaleRoIAlign):  # type: ign
     steps: ClassVar = {
         "pooling": Skips(
             ("forward",),
-            {"ops.poolers": ("_multiscale_roi_align", "_convert_to_roi_format", "roi_align")},
+            within("ops.poolers", "_multiscale_roi_align", "_convert_to_roi_format", "roi_align", "box_area")
+            + within("ops.boxes", "_upcast")
+            + within("ops.roi_align", "check_roi_boxes_shape"),
             {"map_levels": poolers.LevelMapper},
         )
     }
@@ -75,7 +77,7 @@ class AcceleratedRoIHeads(Accelerated, roi_heads.RoIHeads):  # type: ignore[misc
     steps: ClassVar = {
         "sampling": Skips(
             ("select_training_samples", "assign_targets_to_proposals", "subsample"),
-            {"ops.boxes": ("box_iou",), "models.detection._utils": ("encode_boxes",)},
+            boxes.IOU + boxes.ENCODING,
             {
                 "box_coder": _utils.BoxCoder,
                 "proposal_matcher": _utils.Matcher,
@@ -84,7 +86,7 @@ class AcceleratedRoIHeads(Accelerated, roi_heads.RoIHeads):  # type: ignore[misc
         ),
         "detections": Skips(("postprocess_detections",), boxes.NMS, {"box_coder": _utils.BoxCoder}),
         "keypoints": Skips(
-            ("forward",), {"models.detection.roi_heads": ("keypointrcnn_inference", "heatmaps_to_keypoints")}
+            ("forward",), within("models.detection.roi_heads", "keypointrcnn_inference", "heatmaps_to_keypoints")
         ),
     }
 

@@ -13,11 +13,16 @@ import torch
 import torchvision
 from torch import Tensor
 from torch.utils._python_dispatch import is_in_torch_dispatch_mode
+from torchvision.models.detection._utils import Matcher
 
 from detops._arguments import is_tracing
 from detops._patch.limits import has_kernels
 
 KNOWN_TORCHVISIONS = ("0.25", "0.26", "0.27", "0.28", "0.29")
+
+Functions = tuple[tuple[str, str], ...]
+
+_MATCHER_MARKS = -1, -2  # what `match_boxes` gives to the background, and to a box between the thresholds
 
 
 def unknown_torchvision() -> str | None:
@@ -43,13 +48,17 @@ def _replaced_method(instance: object, kind: type, names: Iterable[str]) -> str 
     return None
 
 
+def within(module: str, *names: str) -> Functions:
+    """Name functions by the module, under `torchvision`, in which they are looked up. Some versions may lack one."""
+    return tuple((f"torchvision.{module}", name) for name in names)
+
+
 @dataclass(frozen=True)
 class Skips:
     """What a step does itself."""
 
     methods: tuple[str, ...]
-    functions: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """By the module, under `torchvision`, in which they are looked up."""
+    functions: Functions = ()
     helpers: Mapping[str, type | Callable[..., Any]] = field(default_factory=dict)
     """Attributes of the stage, each with the class that it must have, or with a function of its name."""
 
@@ -57,11 +66,10 @@ class Skips:
         """Return the name of something that is not torchvision's any more."""
         if name := _replaced_method(stage, original, self.methods):
             return name
-        for module, names in self.functions.items():
-            namespace = vars(sys.modules[f"torchvision.{module}"])
-            for name in names:
-                if not _is_torchvisions(namespace[name], name):
-                    return f"torchvision.{module}.{name}"
+        for module, name in self.functions:
+            function = vars(sys.modules[module]).get(name)
+            if function is not None and not _is_torchvisions(function, name):
+                return f"{module}.{name}"
         for attribute, kind in self.helpers.items():
             helper = getattr(stage, attribute)
             if not isinstance(kind, type):
@@ -69,6 +77,8 @@ class Skips:
                     return attribute
             elif helper is not None and (type(helper) is not kind or _replaced_method(helper, kind, _methods(kind))):
                 return attribute
+            elif type(helper) is Matcher and (helper.BELOW_LOW_THRESHOLD, helper.BETWEEN_THRESHOLDS) != _MATCHER_MARKS:
+                return f"a mark of {attribute}"
         return None
 
 
