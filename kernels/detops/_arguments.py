@@ -14,10 +14,14 @@ is_tracing: Callable[[], bool] = torch.jit.is_tracing  # type: ignore[attr-defin
 
 
 def has_columns(rows: Tensor, columns: int) -> bool:
-    if rows.dim() != 2:
-        return False
+    shape: Sequence[Any] = rows.shape
     # Under torch.jit.trace a size is a tensor, and branching on one gives a warning.
-    return (operator.index(rows.size(1)) if is_tracing() else rows.size(1)) == columns
+    return len(shape) == 2 and (operator.index(shape[1]) if type(shape[1]) is Tensor else shape[1]) == columns
+
+
+def may_be_empty(tensor: Tensor) -> bool:
+    """Ask nothing of a size that is being traced."""
+    return torch.compiler.is_compiling() or type(count := tensor.numel()) is not int or count == 0
 
 
 def per_axis(size: Any, features: Tensor) -> tuple[Any, ...]:

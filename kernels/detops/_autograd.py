@@ -6,6 +6,7 @@ They sit in the dispatcher, so a graph that names an operator has them however i
 
 from collections.abc import Callable
 from functools import partial
+from operator import attrgetter
 from typing import Any, cast
 
 import torch
@@ -13,9 +14,10 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.autograd.function import _SingleLevelFunction
 
-from detops._library import call, implement
+from detops._library import call, implement, raise_if_out_of_memory
 
 _C: Any = torch._C
+_requires_grad = attrgetter("requires_grad")
 _functorch: Any = torch._functorch
 
 Operator = Callable[..., Any]
@@ -38,9 +40,20 @@ def is_channels_last(features: Tensor) -> bool:
     return features.dim() in (4, 5) and features.is_contiguous(memory_format=channels_last_format(features.dim()))
 
 
-def call_below_autograd(operator: Callable[..., Tensor], *args: Any) -> Tensor:
+def call_below_autograd(operator: Any, *args: Any) -> Tensor:
+    """Go straight to the operator's native entry: on a small input, each Python frame is 1% of a call's time."""
+    try:
+        with _C._AutoDispatchBelowAutograd():
+            result: Tensor = operator._op(*args)
+    except RuntimeError as error:
+        raise_if_out_of_memory(error)
+        raise
+    return result
+
+
+def _redispatch_below_autograd(operator: Any, keyset: Any, *args: Any) -> Any:
     with _C._AutoDispatchBelowAutograd():
-        return call(operator, *args)
+        return call(operator.redispatch, keyset & _C._after_autograd_keyset, *args)
 
 
 def is_transformed() -> bool:
@@ -55,10 +68,11 @@ def call_linear(operator: Operator, x: Tensor | list[Tensor], boxes: Tensor, *re
     """
     if torch.compiler.is_compiling() or is_transformed():
         return cast(Tensor, call(operator, x, boxes, *rest))
-    is_plain, wants_gradient = type(boxes) is Tensor, False
-    for tensor in x if isinstance(x, list) else (x,):
-        is_plain = is_plain and type(tensor) is Tensor
-        wants_gradient = wants_gradient or (is_plain and tensor.requires_grad)
+    if type(x) is Tensor:
+        is_plain, wants_gradient = type(boxes) is Tensor, x.requires_grad
+    else:
+        is_plain = type(boxes) is Tensor and isinstance(x, list) and set(map(type, x)) <= {Tensor}
+        wants_gradient = is_plain and any(map(_requires_grad, x))
     if is_plain and not ((wants_gradient or boxes.requires_grad) and torch.is_grad_enabled()):
         return call_below_autograd(operator, x, boxes, *rest)
     if not is_plain or _C._is_tracing() or _C._is_torch_function_mode_enabled():
@@ -120,7 +134,7 @@ def _record(apply: Operator, operator: Operator, run: Callable[[], Any], x: Any,
 
 def _differentiate(operator: Any, keyset: Any, *args: Any) -> Any:
     """The autograd kernel."""
-    run = partial(call_below_autograd, operator.redispatch, keyset & _C._after_autograd_keyset, *args)
+    run = partial(_redispatch_below_autograd, operator, keyset, *args)
     if not _C._are_functorch_transforms_active():
         return _record(Linear.apply, operator, run, *args)
     run = partial(_with_modes, torch.is_grad_enabled(), _C._is_fwd_grad_enabled(), run)

@@ -27,13 +27,17 @@ _loading = threading.Lock()
 Result = TypeVar("Result")
 
 
+def raise_if_out_of_memory(error: RuntimeError) -> None:
+    """Give a full card the type of error that the stable ABI cannot throw."""
+    if str(error).startswith("detops: out of memory"):
+        raise torch.OutOfMemoryError(str(error)) from None
+
+
 def call(operator: Callable[..., Result], *args: Any) -> Result:
-    """Call an operator, and give a full card the type of error that the stable ABI cannot throw."""
     try:
         return operator(*args)
     except RuntimeError as error:
-        if str(error).startswith("detops: out of memory"):
-            raise torch.OutOfMemoryError(str(error)) from None
+        raise_if_out_of_memory(error)
         raise
 
 

@@ -13,6 +13,8 @@ _padded_nms: Callable[..., tuple[Tensor, Tensor]] = ops.padded_nms.default
 _multiclass_nms: Callable[..., tuple[Tensor, Tensor, Tensor]] = ops.multiclass_nms.default
 _toolkit_nms: Callable[..., Tensor] = ops.toolkit_nms.default
 
+_UNREADABLE = {torch.uint16, torch.uint32, torch.uint64}
+
 
 def _fake_kept(boxes: Tensor, *_: Any) -> Tensor:
     return boxes.new_empty(torch.library.get_ctx().new_dynamic_size(), dtype=torch.int64)
@@ -42,7 +44,7 @@ def _readable(idxs: Tensor, boxes: Tensor) -> Tensor:
     """Return ids that the kernels can read. torchvision takes them from any device, and of any type."""
     if not isinstance(idxs, Tensor) or not isinstance(boxes, Tensor):
         return idxs
-    if idxs.dtype in (torch.uint16, torch.uint32, torch.uint64):
+    if idxs.dtype in _UNREADABLE:
         idxs = idxs.long()
     return idxs if idxs.device == boxes.device else idxs.to(boxes.device)
 

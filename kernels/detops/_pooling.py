@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.fx import Proxy
 
-from detops._arguments import Size, as_rows, fx_leaf, has_columns, per_axis, with_image_column
+from detops._arguments import Size, as_rows, fx_leaf, has_columns, may_be_empty, per_axis, with_image_column
 from detops._autograd import LinearMap, call_linear, channels_last_format, is_channels_last, register_linear
 from detops._library import dequantize_and_call, ops, register
 
@@ -97,9 +97,9 @@ def roi_align(
         return fx_leaf(roi_align, input, boxes, output_size, spatial_scale, sampling_ratio, aligned)
     if not isinstance(boxes, Tensor):
         boxes = with_image_column(boxes, input)
-    elif input.dim() in (4, 5) and not has_columns(boxes, 2 * input.dim() - 3):
-        boxes = as_rows(boxes, 2 * input.dim() - 3, input)
-        if input.dim() == 4 and boxes.size(1) != 5:  # torchvision raises this kind of error here
+    elif (rank := input.dim()) in (4, 5) and not has_columns(boxes, 2 * rank - 3):
+        boxes = as_rows(boxes, 2 * rank - 3, input)
+        if rank == 4 and boxes.size(1) != 5:  # torchvision raises this kind of error here
             raise AssertionError(f"boxes must have shape (K, 5) for a 2D input, but has shape {tuple(boxes.shape)}")
     return call_linear(_roi_align, input, boxes, per_axis(output_size, input), spatial_scale, sampling_ratio, aligned)
 
@@ -164,11 +164,11 @@ def crop_and_resize(
             sampling=sampling,
             extrapolation_value=extrapolation_value,
         )
-    if image.dim() in (4, 5):
-        boxes = as_rows(boxes, 2 * (image.dim() - 2), image)
-    is_usual = box_ind.dim() == 1 and not box_ind.is_floating_point() and box_ind.device == image.device
-    if not is_usual and box_ind.numel() == 0:
-        box_ind = box_ind.flatten().to(image.device, torch.int32)
+    if may_be_empty(box_ind):
+        boxes = as_rows(boxes, 2 * (image.dim() - 2), image) if image.dim() in (4, 5) else boxes
+        is_usual = box_ind.dim() == 1 and not box_ind.is_floating_point() and box_ind.device == image.device
+        if not is_usual and box_ind.numel() == 0:
+            box_ind = box_ind.flatten().to(image.device, torch.int32)
     return call_linear(
         _crop, image, boxes, box_ind, per_axis(crop_size, image), sampling == "corners", extrapolation_value
     )

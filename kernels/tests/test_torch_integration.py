@@ -3,6 +3,7 @@
 import os
 import shutil
 import sysconfig
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -143,3 +144,13 @@ def test_quantized_nms(dtype):
     expected = expected_nms(boxes.dequantize(), scores.dequantize(), 0.5)
     assert detops.nms(boxes, scores, 0.5).tolist() == expected
     assert detops.padded_nms(boxes[None], scores[None], 0.5, 4)[0].tolist() == [expected[:4]]
+
+
+def test_a_thread_whose_first_call_is_ours(device):
+    """On a card, such a thread has no context yet."""
+    features, boxes = noise(*SHAPE).to(device), rois(5, SHAPE).to(device)
+    detections = [part.to(device) for part in scene(100)]
+    for call in (lambda: detops.roi_align(features, boxes, 3), lambda: detops.nms(*detections, 0.5)):
+        expected = call().cpu()
+        with ThreadPoolExecutor(1) as thread:
+            assert_same_bits(thread.submit(call).result(), expected)

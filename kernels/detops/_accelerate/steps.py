@@ -7,6 +7,7 @@ torchvision's it skips, and runs only while all of that is still torchvision's o
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, ClassVar
 
 import torch
@@ -22,6 +23,7 @@ KNOWN_TORCHVISIONS = ("0.25", "0.26", "0.27", "0.28", "0.29")
 
 Functions = tuple[tuple[str, str], ...]
 
+_marks = attrgetter("BELOW_LOW_THRESHOLD", "BETWEEN_THRESHOLDS")
 _MATCHER_MARKS = -1, -2  # what `match_boxes` gives to the background, and to a box between the thresholds
 
 
@@ -77,7 +79,7 @@ class Skips:
                     return attribute
             elif helper is not None and (type(helper) is not kind or _replaced_method(helper, kind, _methods(kind))):
                 return attribute
-            elif type(helper) is Matcher and (helper.BELOW_LOW_THRESHOLD, helper.BETWEEN_THRESHOLDS) != _MATCHER_MARKS:
+            elif isinstance(helper, Matcher) and _marks(helper) != _MATCHER_MARKS:
                 return f"a mark of {attribute}"
         return None
 

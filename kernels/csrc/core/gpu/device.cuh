@@ -15,9 +15,15 @@ struct MappedWord {
 
 class Gpu {
  public:
-  explicit Gpu(const Tensor& tensor) : guard_(tensor.get_device_index()) {
-    check(DETOPS_GPU(SetDevice)(tensor.get_device_index()));  // this library holds a CUDA runtime of its own
-    TORCH_ERROR_CODE_CHECK(aoti_torch_get_current_cuda_stream(tensor.get_device_index(), &stream_));
+  explicit Gpu(const Tensor& tensor) {
+    const int index = tensor.get_device_index();
+    int current;
+    check(DETOPS_GPU(GetDevice)(&current));
+    if (current != index) {
+      guard_.emplace(index);
+      check(DETOPS_GPU(SetDevice)(index));  // this library holds a CUDA runtime of its own
+    }
+    TORCH_ERROR_CODE_CHECK(aoti_torch_get_current_cuda_stream(index, &stream_));
   }
 
   void* stream() const { return stream_; }
@@ -43,7 +49,7 @@ class Gpu {
   }
 
  private:
-  torch::stable::accelerator::DeviceGuard guard_;
+  std::optional<torch::stable::accelerator::DeviceGuard> guard_;
   void* stream_;
 };
 
