@@ -1,6 +1,6 @@
 """Finds what the setup.py of each revived checkout would have installed. `opforge revive` put this here.
 
-It is asked only for names that nothing else has. Where two checkouts have one name, the one that the program runs in
+It answers only for names that nothing else has. Where two checkouts have one name, the one that the program runs in
 has it, and otherwise the one that was revived last.
 """
 
@@ -13,30 +13,43 @@ TYPE_CHECKING = False  # this is imported at every start of Python, so it import
 if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
     from pathlib import Path
+    from typing import Any
 
 
 class Checkouts:
     def __init__(self) -> None:
-        self.roots: list[str] = []
-        self.known: list[tuple[Path, dict[str, str]]] | None = None
+        self.names: dict[str, list[str]] = {}  # by root
 
-    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
-        for root, exports in self.read():
-            if name in exports and (root / exports[name]).exists():
-                return specification(name, root / exports[name])
-        return None
+    def find_spec(self, name: str, *place: Any) -> ModuleSpec | None:
+        """Every import comes here, also those of modules that are half imported. So other names import nothing."""
+        roots = [root for root, names in self.names.items() if name in names]
+        if not roots:
+            return None
+        later = [finder for finder in sys.meta_path[sys.meta_path.index(self) + 1 :] if hasattr(finder, "find_spec")]
+        found = next(filter(None, (finder.find_spec(name, *place) for finder in later)), None)
+        if found and not is_only_a_clone(found, roots):
+            return found
+        return from_a_checkout(name, roots)
 
-    def read(self) -> list[tuple[Path, dict[str, str]]]:
-        if self.known is None:
-            self.known = []  # the imports below may come back here
-            import json
-            from pathlib import Path
 
-            records = [path for root in self.roots if (path := Path(root, ".opforge/revived.json")).is_file()]
-            places = [Path(path).resolve() for path in [*getattr(sys, "argv", [])[:1], os.curdir]]
-            records.sort(key=lambda x: ([not p.is_relative_to(x.parents[1]) for p in places], -x.stat().st_mtime))
-            self.known = [(path.parents[1], json.loads(path.read_bytes())["exports"]) for path in records]
-        return self.known
+def is_only_a_clone(found: ModuleSpec, roots: list[str]) -> bool:
+    """From the folder above it, Python takes a clone that is named like its package for an empty package."""
+    folders = found.submodule_search_locations
+    return found.origin is None and bool(folders) and all(os.path.realpath(x) in roots for x in folders or ())
+
+
+def from_a_checkout(name: str, roots: list[str]) -> ModuleSpec | None:
+    import json
+    from pathlib import Path
+
+    records = [path for root in roots if (path := Path(root, ".opforge/revived.json")).is_file()]
+    places = [Path(path).resolve() for path in [*getattr(sys, "argv", [])[:1], os.curdir]]
+    records.sort(key=lambda x: ([not p.is_relative_to(x.parents[1]) for p in places], -x.stat().st_mtime))
+    for record in records:
+        root, exports = record.parents[1], json.loads(record.read_bytes())["exports"]
+        if name in exports and (root / exports[name]).exists():
+            return specification(name, root / exports[name])
+    return None
 
 
 def specification(name: str, path: Path) -> ModuleSpec | None:
@@ -51,4 +64,4 @@ def specification(name: str, path: Path) -> ModuleSpec | None:
 
 
 CHECKOUTS = Checkouts()
-sys.meta_path.append(CHECKOUTS)
+sys.meta_path.insert(0, CHECKOUTS)

@@ -3,7 +3,7 @@
 import json
 import os
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -34,10 +34,10 @@ class UserPython:
         return probe_python(self.path)
 
 
-def link(site: Path, root: Path) -> None:
+def link(site: Path, root: Path, names: Iterable[str]) -> None:
     """As `pip install -e` would, but only for the names in the checkout's record."""
     finder = (SCRIPTS / "finder.py").read_bytes()
-    line = f"import {_FINDER}; {_FINDER}.CHECKOUTS.roots.append({str(root)!a})\n".encode()
+    line = f"import {_FINDER}; {_FINDER}.CHECKOUTS.names[{str(root)!a}] = {sorted(names)!a}\n".encode()
     for path, data in ((site / f"{_FINDER}.py", finder), (_link_file(site, root), line)):
         if not path.exists() or path.read_bytes() != data:
             write_atomically(path, data)

@@ -134,7 +134,7 @@ def _link(user: UserPython, root: Path, record: Record) -> Iterator[str]:
         yield elsewhere
         return
     try:
-        link(user.site, root)
+        link(user.site, root, record.exports)
     except OSError as error:
         yield f"{user.site} cannot be written ({error.strerror}). {elsewhere}"
 
