@@ -49,6 +49,7 @@ def diagnose(root: Path, *, detops_installed: bool = False, built: Collection[st
 
     imports = Imports(copies, python)
     findings = [*native.check_native(code, builds), *_check_commands(builds, notebooks)]
+    findings += [finding for source in code for finding in native.check_strides(source)]
     findings += check_submodules(root, builds, python + code)
     findings += [finding for source in python for finding in scripts.check_standard(source)]
     if built is None:

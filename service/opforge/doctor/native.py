@@ -1,4 +1,4 @@
-"""Dead APIs in C, C++ and CUDA sources."""
+"""Dead and changed APIs in C, C++ and CUDA sources."""
 
 import posixpath
 import re
@@ -26,6 +26,11 @@ _TH_NAME = re.compile(
 )
 _AT_CHECK = re.compile(r"AT_CHECK(?<!\wAT_CHECK)\b")
 _DISPATCH = re.compile(r"AT_DISPATCH_\w+\s*\([^\"{};]*?([\w.\[\]]+(?:\.|->)type\s*\(\s*\))\s*,")
+_LIKE_A_TRANSPOSE = re.compile(
+    r"""\b(?P<source>\w+)(?:\.transpose_|\s*=[^;=]{1,200}?\.(?:transpose|permute))\s*\([^;()]*\)\s*;
+    [^;]{0,100}?\b(?P<result>\w+)\s*=\s*(?P<call>(?:\w+::)?\w+_like\s*\(\s*(?P=source)\s*\))\s*;""",
+    re.VERBOSE,
+)
 
 
 def live_code(source: Source) -> Source:
@@ -85,6 +90,15 @@ def check_native(sources: Sequence[Source], scripts: Sequence[Source]) -> Iterat
             if uses := [match for match in pattern.finditer(source.text) if match[0] not in defined]:
                 more = f", and {len(uses) - 1} more in this file" if len(uses) > 1 else ""
                 yield source.finding(rule, source.line_at(uses[0].start()), uses[0][0] + more)
+
+
+def check_strides(source: Source) -> Iterator[Finding]:
+    """Finds a tensor that is made like one just transposed, and then viewed as if it were contiguous."""
+    for match in _LIKE_A_TRANSPOSE.finditer(source.text) if "_like" in source.text else ():
+        rest_of_function = source.text[match.end() :].partition("\n}")[0]
+        methods = set(re.findall(rf"\b{match['result']}\s*\.\s*(\w+)", rest_of_function))
+        if "view" in methods and methods.isdisjoint({"contiguous", "reshape"}):
+            yield source.finding(rules.VIEW_OF_LIKE, source.line_at(match.start("call")), match["call"])
 
 
 def with_synonyms(source: Source, dead: Collection[str]) -> str:

@@ -54,6 +54,13 @@ DISPATCH = _rule(
     f"Dispatch macros now take scalar_type(), not type(). {_REVIVE}",
 )
 AT_CHECK = _rule("at-check", Severity.BLOCKER, Era.PROVES_LEGACY, f"AT_CHECK is now TORCH_CHECK. {_REVIVE}")
+VIEW_OF_LIKE = _rule(
+    "view-of-like",
+    Severity.REVIEW,
+    Era.ANY,
+    "Since torch 1.5 the result keeps the strides of the transposed tensor, so a later view() of it can raise, as for "
+    "a batch of several. Add .contiguous() to this call, and build again.",
+)
 CXX_STANDARD = _rule(
     "cxx-standard",
     Severity.BLOCKER,

@@ -15,6 +15,13 @@ def found(root, name, text, others=()):
     [
         ("\n#include <THC/THC.h>\r\nTHCState* state;\nTHCudaCheck(x);", [("th-api", 2), ("th-api", 3)]),
         ('#include "TH/TH.h"', [("th-api", 1)]),
+        ("g.transpose_(1, 2);\n\nat::Tensor b = at::zeros_like(g);\nb = b.view({-1});", [("view-of-like", 3)]),
+        ("auto g = x.permute({1, 0});\nauto b = empty_like(g);\nf(b\n.view({-1}));", [("view-of-like", 2)]),
+        ("g.transpose_(1, 2); auto b = at::zeros_like(g).contiguous(); b.view({-1});", []),
+        ("g.transpose_(1, 2); auto b = at::zeros_like(g); b.view({2, 3}); b.contiguous().view({-1});", []),
+        ("g = x.transpose(1, 2).contiguous(); auto b = at::zeros_like(g); b.view({-1});", []),
+        ("g.transpose_(1, 2); auto b = at::zeros_like(x); b.view({-1});", []),
+        ("void f() { g.transpose_(1, 2); auto b = at::zeros_like(g);\n}\nvoid h(Tensor b) { b.view({-1}); }", []),
         ('AT_DISPATCH_FLOATING_TYPES(\n  x.type(), "op", [&] {});', [("dispatch-on-type", 2)]),
         ('AT_DISPATCH_ALL_TYPES_AND(at::kHalf, xs[0].type(), "op", [&] {});', [("dispatch-on-type", 1)]),
         ('const char* url = "http://a"; AT_CHECK(x);', [("at-check", 1)]),

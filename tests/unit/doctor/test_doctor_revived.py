@@ -24,6 +24,12 @@ def test_what_has_been_built_is_not_reported(tmp_path):
     assert (report.findings, report.uncovered, report.binaries, report.patch) == ([], [], [], b"")
 
 
+def test_what_builds_and_may_raise_is_still_to_review(tmp_path):
+    code = "g.transpose_(0, 1);\nauto b = at::zeros_like(g);\nb.view({-1});"
+    report = examine(tmp_path, BLUR | {"blur/src/blur.cu": code}, built=BUILT)
+    assert (places(report, "view-of-like"), report.blocked) == ([("blur/src/blur.cu", 2)], False)
+
+
 def test_what_has_not_been_built_still_blocks_and_is_never_patched(tmp_path):
     edge = {name.replace("blur", "edge"): code for name, code in BLUR.items()}
     edge["edge/make.sh"] = BLUR["blur/make.sh"].replace("blur", "edge")
