@@ -131,7 +131,7 @@ def test_a_second_run_does_nothing_and_an_edit_is_built_and_undo_keeps_edits(aga
     assert "opforge.toml is yours, and was kept" in again.revive(root).stdout
     assert python_says(again.python, root, "tools/train.py") == "[18.0, 18.0] 2.0\n"
 
-    assert "you have edited what revive wrote there: opforge.toml" in again.run("revive", root, "--undo").stdout
+    assert "wrote there has been edited: opforge.toml" in again.run("revive", root, "--undo").stdout
     assert snapshot(root) == before | {n: before[n].replace(*e) for n, e in edits.items()} | {"opforge.toml": recipe}
     assert not list(again.python.parents[1].rglob("*opforge*"))
 

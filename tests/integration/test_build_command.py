@@ -89,7 +89,7 @@ def test_one_targets_failure_costs_only_that_target_and_is_explained(site, tmp_p
 def test_a_recipe_without_a_suite_is_never_verified(site, tmp_path):
     folder = tiny_copy(tmp_path / "op", {"opforge.toml": ('suite = "parity"', "")})
     done = site.run("build", folder, "-t", "cpu", "--require", "verified", status=1)
-    assert "candidate (the recipe has no parity suite" in done.stderr
+    assert "candidate (it holds no parity suite" in done.stderr
 
 
 @pytest.mark.parametrize(

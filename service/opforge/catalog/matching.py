@@ -106,7 +106,7 @@ def _version_misfit(info: BuildInfo, environment: Installation) -> str | None:
 
 def _doubt(wheel: Wheel, machine: Machine) -> str | None:
     if not wheel.suite_sha256:
-        return "not verified, as its recipe has no parity suite"
+        return "not verified, as it holds no parity suite"
     for card in machine.cards:
         code = fit(card, wheel.info.architectures, wheel.info.ptx)
         if code and code.mode == "ptx":

@@ -53,7 +53,7 @@ def _show_calls(recording: "Recording", destination: "Destination") -> None:
     unused = {f"{x.module}.{name}" for x in recording.loaded for name in x.functions if (x.module, name) not in named}
     unused |= {each.module for each in destination.recipe.extensions} - {each.module for each in recording.loaded}
     if unused:
-        out.print(f"Not called, so not tested: {', '.join(sorted(unused))}")
+        out.print(f"Never called, or only raised, so not tested: {', '.join(sorted(unused))}")
     has_gpu_code = any(extension.backend != "cpu" for extension in destination.recipe.extensions)
     if has_gpu_code and not any(call.card for call in recording.calls):
         out.print("No recorded call ran on a card, so this recording cannot verify a GPU wheel.")
@@ -64,7 +64,8 @@ def _show_outcome(recording: "Recording", destination: "Destination") -> None:
     if recording.ending != "succeeded":
         how = "failed" if recording.ending == "failed" else "was interrupted"
         out.print(f"The command {how}. These are its calls up to then.")
-    out.print(f"Saved {len(recording.calls)} calls ({size:.1f} MiB) in {recording.folder}.")
+    calls = f"{len(recording.calls)} call{'s' * (len(recording.calls) > 1)}"
+    out.print(f"Saved {calls} ({size:.1f} MiB) in {recording.folder}.")
     if recording.folder == destination.aside:
         out.print(f"The earlier recording stays in use. To use this one, put it in the place of {destination.folder}.")
     elif recording.ending == "interrupted" and destination.aside.exists():

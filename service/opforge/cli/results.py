@@ -82,5 +82,5 @@ def _standing(wheel: Wheel) -> str:
     if wheel.channel != "candidate":
         return wheel.channel
     if not wheel.suite_sha256:
-        return "candidate (the recipe has no parity suite, so it can never be verified)"
+        return "candidate (it holds no parity suite, so it can never be verified)"
     return f"candidate (no card has verified it for {', '.join(unverified(wheel))})"

@@ -205,5 +205,6 @@ def _undo(root: Path, as_json: bool) -> None:
         print(json.dumps({"restored": restored, "kept": kept}, indent=2))
         return
     for name in kept:
-        stdout.print(f"Kept as it is, since you have edited what revive wrote there: {name}")
-    stdout.print(f"Restored {len(restored)} files." if restored or kept else f"There is nothing to undo in {root}.")
+        stdout.print(f"Kept as it is, since what revive wrote there has been edited: {name}")
+    files = f"{len(restored)} file{'s' * (len(restored) != 1)}"
+    stdout.print(f"Restored {files}." if restored or kept else f"There is nothing to undo in {root}.")
