@@ -8,12 +8,9 @@ import jinja2
 from markupsafe import Markup, escape
 
 from opforge.records import ACTIVE, Job
+from opforge.words import counted
 
 _HERE = Path(__file__).parent
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def _duration(seconds: float) -> str:

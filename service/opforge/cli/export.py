@@ -8,6 +8,7 @@ import typer
 from opforge.cli import options
 from opforge.cli.console import err, out
 from opforge.errors import unknown
+from opforge.words import counted
 
 
 def export(
@@ -55,7 +56,7 @@ def export(
     for note in changes.notes:
         out.print(note)
     names = ", ".join(sorted({wheel.info.package for wheel in changes.held}))
-    count = f"{len(changes.held)} wheel{'s' * (len(changes.held) != 1)}"
+    count = counted(len(changes.held), "wheel")
     size = f" of {names}, {sum(wheel.size for wheel in changes.held) / 1e6:.1f} MB" if names else ""
     out.print(f"{folder} has {count}{size}. {folder / 'index.html'} shows how to install them.", style="green")
     for problem in changes.problems:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from opforge.cli.console import err, out
+from opforge.words import counted
 
 if TYPE_CHECKING:
     from opforge.recording.run import Recording
@@ -41,7 +42,7 @@ def _show_calls(recording: "Recording", destination: "Destination") -> None:
     counts = Counter((call.module, call.function, call.card or "the CPU", call.tolerance) for call in recording.calls)
     out.print("Recorded:")
     for (module, function, card, tolerance), count in sorted(counts.items()):
-        calls = f"{count} call{'s' * (count > 1)}"
+        calls = counted(count, "call")
         out.print(f"  {module}.{function}: {calls} on {card}, with a tolerance of {tolerance:g} for floats")
     if recording.left_out:
         out.print("Left out:")
@@ -64,8 +65,7 @@ def _show_outcome(recording: "Recording", destination: "Destination") -> None:
     if recording.ending != "succeeded":
         how = "failed" if recording.ending == "failed" else "was interrupted"
         out.print(f"The command {how}. These are its calls up to then.")
-    calls = f"{len(recording.calls)} call{'s' * (len(recording.calls) > 1)}"
-    out.print(f"Saved {calls} ({size:.1f} MiB) in {recording.folder}.")
+    out.print(f"Saved {counted(len(recording.calls), 'call')} ({size:.1f} MiB) in {recording.folder}.")
     if recording.folder == destination.aside:
         out.print(f"The earlier recording stays in use. To use this one, put it in the place of {destination.folder}.")
     elif recording.ending == "interrupted" and destination.aside.exists():

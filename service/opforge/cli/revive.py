@@ -15,6 +15,7 @@ from opforge.cli.console import err
 from opforge.cli.console import out as stdout
 from opforge.cli.doctor import BLOCKED
 from opforge.errors import InvalidInput, unknown
+from opforge.words import counted
 
 if TYPE_CHECKING:
     from opforge.catalog.descriptors import Abi
@@ -206,5 +207,5 @@ def _undo(root: Path, as_json: bool) -> None:
         return
     for name in kept:
         stdout.print(f"Kept as it is, since what revive wrote there has been edited: {name}")
-    files = f"{len(restored)} file{'s' * (len(restored) != 1)}"
+    files = counted(len(restored), "file")
     stdout.print(f"Restored {files}." if restored or kept else f"There is nothing to undo in {root}.")
