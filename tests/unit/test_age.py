@@ -127,6 +127,12 @@ def test_a_manual_yields_to_the_code_only_if_the_dates_agree(tmp_path):
     assert (found.best, found.disputed, found.reasons[0].path, found.reasons[0].line) == ("1.2", None, "a.py", 2)
 
 
+@pytest.mark.parametrize(("newer_files", "is_old"), [(3, None), (20, False)])
+def test_one_dead_file_does_not_date_a_large_project(tmp_path, newer_files, is_old):
+    files = {f"m{number}.py": "f = torch.compile(g)\n" for number in range(newer_files)}
+    assert age(tmp_path, files | {"build.py": "import torch.utils.ffi\n"}).predates("torch", "1.0") is is_old
+
+
 def test_a_dispute_blocks_only_the_lines_that_depend_on_it(tmp_path):
     found = age(tmp_path, {"a.py": "import torch.utils.ffi\ndef f(x):\n    x.sum()\n    return x.sum(1)\n"})
     findings = diagnose(take_snapshot(tmp_path), found).findings

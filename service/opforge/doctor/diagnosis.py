@@ -19,14 +19,11 @@ from opforge.doctor.revived import check_libraries, without_built
 from opforge.doctor.submodules import check_submodules
 from opforge.mend import rules
 from opforge.mend.findings import Finding, Remedy, Skipped
-from opforge.mend.keeping import with_old_results
 from opforge.mend.patch import unified_diff
 from opforge.mend.python import idioms
-from opforge.mend.python.checks import CheckedFile, Inspection, check_files
-from opforge.mend.python.cython import check_cython
 from opforge.mend.python.notebooks import Notebook
 from opforge.mend.rules import RULES, Era, Severity
-from opforge.mend.run import CHECKS, age_file
+from opforge.mend.run import age_file, check
 from opforge.mend.source import Listing, Source, includes_of
 from opforge.model.binaries import device_code
 from opforge.project.age import Age
@@ -76,11 +73,7 @@ def diagnose(
     import_checks = [imports.check] if revival is None else [imports.check_hidden] if detops_installed else []
     # A patched wrapper would no longer be known, and nothing imports it once detops has taken its place.
     kept = {path for copy in copies if copy.family and revival is None for path in copy.python}
-    outcomes = _check_python(
-        python + notebooks, tree.paths[Kind.NATIVE], age, import_checks, _is_legacy(findings, kernels)
-    )
-    outcomes = with_old_results(snapshot, [_unpatched(x) if x.path in kept else x for x in outcomes])
-    outcomes += (check_cython(source, age) for source in written)
+    outcomes = check(snapshot, age, [*import_checks, idioms.check_changed_defaults], unpatched=kept)
     findings += [finding for outcome in outcomes for finding in outcome.findings]
 
     legacy = _is_legacy(findings, kernels)
@@ -109,12 +102,6 @@ def diagnose(
     return report if revival is None else without_built(report, revival, includes, builds)
 
 
-def _unpatched(outcome: CheckedFile) -> CheckedFile:
-    return CheckedFile(
-        outcome.path, [x for x in outcome.findings if x.rule != rules.UNDECIDED.name], unread=outcome.unread
-    )
-
-
 def _by_path(sources: Sequence[Source]) -> dict[str, Source]:
     return {source.path: source for source in sources}
 
@@ -122,23 +109,6 @@ def _by_path(sources: Sequence[Source]) -> dict[str, Source]:
 def _is_legacy(findings: Sequence[Finding], kernels: Sequence[Kernel]) -> bool:
     proved = any(RULES[finding.rule].era is Era.PROVES_LEGACY for finding in findings)
     return proved or any(kernel.arithmetic in _LEGACY_ARITHMETIC for kernel in kernels)
-
-
-def _check_python(
-    sources: Sequence[Source], native: Sequence[str], age: Age, import_checks: Sequence[Inspection], legacy: bool
-) -> list[CheckedFile]:
-    """The checks for legacy code cost time, so they wait until something shows the repository's age."""
-    checks = (*import_checks, *CHECKS)
-    if legacy:
-        return check_files(sources, age, *checks, idioms.check_changed_defaults, native=native)
-    outcomes = check_files(sources, age, *checks, native=native)
-    if not any(_is_legacy(outcome.findings, ()) for outcome in outcomes):
-        return outcomes
-    later = check_files(sources, age, idioms.check_changed_defaults, native=native)  # it never edits
-    return [
-        replace(first, findings=[*first.findings, *more.findings], unread=first.unread or more.unread)
-        for first, more in zip(outcomes, later, strict=True)
-    ]
 
 
 def _check_commands(builds: Sequence[Source], notebooks: Sequence[Source], nvcc: str | None) -> Iterator[Finding]:

@@ -78,6 +78,14 @@ class Change:
         return functions + [(f"{home}.{x}", "__init__") for home, names in self.classes.items() for x in names.split()]
 
     @cached_property
+    def by_word(self) -> dict[str, list[tuple[str, str]]]:
+        """The same, by the word with which code names it."""
+        found: dict[str, list[tuple[str, str]]] = {}
+        for owner, name in self.touched:
+            found.setdefault(owner.rpartition(".")[2] if name == "__init__" else name, []).append((owner, name))
+        return found
+
+    @cached_property
     def shown_by(self) -> re.Pattern[str] | None:
         return re.compile(self.words) if self.words else None
 

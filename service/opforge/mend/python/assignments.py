@@ -7,7 +7,11 @@ from functools import lru_cache
 from opforge.mend.python.module import Module
 from opforge.mend.python.project import Project
 
-_COMPUTED = r"setattr\((?!self\b)|\.__dict__(?<!self\.__dict__)(?:\[|\.update)|vars\((?!self\b)[\w.]+\)(?:\[|\.update)"
+_COMPUTED = (
+    r"setattr\((?!self\b)",
+    r"__dict__(?<!self\.__dict__)(?:\[|\.update)",
+    r"vars\((?!self\b)[\w.]+\)(?:\[|\.update)",
+)
 
 
 def assigned(module: Module, name: str) -> list[str]:
@@ -23,11 +27,12 @@ def assigned_anywhere(project: Project, name: str) -> tuple[str, ...]:
 
 def _searches(name: str) -> tuple[str, ...]:
     leaf = name.rpartition(".")[2]
-    return rf"""{leaf}(?<=["'.]{leaf})(?:["']|(?: *,[\w., ]*)? *=[^=])""", _COMPUTED
+    return rf"""{leaf}(?<=["'.]{leaf})(?:["']|(?: *,[\w., ]*)? *=[^=])""", *_COMPUTED
 
 
 def _values(module: Module, name: str) -> Iterator[str]:
-    for node in module.nodes_with(*_searches(name)) if name.partition(".")[0] in module.source.text else ():
+    *owner, _ = name.split(".")
+    for node in module.nodes_with(*_searches(name)) if module.words.issuperset(owner) else ():
         for target, value in _targets(module, node):
             if target == name and value:
                 yield module.as_imported(value) or ast.unparse(value)
@@ -37,7 +42,8 @@ def _values(module: Module, name: str) -> Iterator[str]:
 
 def assigned_in(module: Module) -> list[str]:
     """The imported names, dotted, that this file gives a value."""
-    return [target for node in ast.walk(module.parsed.tree) for target, _ in _targets(module, node) if target]
+    nodes = {*module.statements, *module.nodes_with(r"setattr\(", r"\.(?:setdefault|update|_register_device_module)\(")}
+    return [target for node in nodes for target, _ in _targets(module, node) if target]
 
 
 def _targets(module: Module, node: ast.AST) -> Iterator[tuple[str, ast.expr | None]]:

@@ -3,8 +3,9 @@
 import gc
 import multiprocessing
 import os
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -18,7 +19,7 @@ from opforge.mend.source import Source
 from opforge.project.age import Age
 
 Inspection = Callable[[Module], None]
-_TEXT_PER_WORKER = 1_000_000
+_TEXT_PER_WORKER = 500_000
 _MOST_PASSES = 8
 _worker_check: Callable[[Source], "CheckedFile"]  # set in each forked worker, so that the project is never pickled
 
@@ -34,12 +35,33 @@ class CheckedFile:
 
 
 def check_files(
-    sources: Sequence[Source], age: Age, *checks: Inspection, native: Collection[str] = ()
+    sources: Sequence[Source],
+    age: Age,
+    checks: Sequence[Inspection],
+    native: Collection[str],
+    only: Collection[str] | None = None,
 ) -> list[CheckedFile]:
     """Python 2 is converted first. `native` are the paths of the project's Cython and C++."""
-    conversions = convert(sources, age, [path for path in native if path.endswith(".pyx")])
-    converted = [conversions[source.path].source if source.path in conversions else source for source in sources]
-    return [_after(conversions.get(outcome.path), outcome) for outcome in _check_all(converted, age, checks)]
+    with _without_collecting():
+        conversions = convert(sources, age, [path for path in native if path.endswith(".pyx")])
+        converted = [conversions[source.path].source if source.path in conversions else source for source in sources]
+        chosen = [source for source in converted if only is None or source.path in only]
+        outcomes = _check_all(chosen, Project(converted, age), checks)
+    return [_after(conversions.get(outcome.path), outcome) for outcome in outcomes]
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Syntax trees hold no cycles, and collecting among them doubles the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()  # with the next line, this makes all objects old without a look at each
+        gc.unfreeze()
+        if was_enabled:
+            gc.enable()
 
 
 def _after(conversion: Conversion | None, outcome: CheckedFile) -> CheckedFile:
@@ -55,8 +77,8 @@ def _after(conversion: Conversion | None, outcome: CheckedFile) -> CheckedFile:
     return replace(outcome, patch=unified_diff(original, text), mended=text.encode(original.encoding))
 
 
-def _check_all(sources: Sequence[Source], age: Age, checks: Sequence[Inspection]) -> list[CheckedFile]:
-    check = partial(_check_file, project=Project(sources, age), checks=checks)
+def _check_all(sources: Sequence[Source], project: Project, checks: Sequence[Inspection]) -> list[CheckedFile]:
+    check = partial(_check_file, project=project, checks=checks)
     workers = min(len(os.sched_getaffinity(0)), sum(len(source.text) for source in sources) // _TEXT_PER_WORKER, 8)
     if workers < 2:
         return [*map(check, sources)]
@@ -68,7 +90,6 @@ def _check_all(sources: Sequence[Source], age: Age, checks: Sequence[Inspection]
 def _start_worker(check: Callable[[Source], CheckedFile]) -> None:
     global _worker_check
     _worker_check = check
-    gc.disable()  # syntax trees hold no cycles, and collecting among them doubles the time to parse
 
 
 def _check_in_worker(source: Source) -> CheckedFile:

@@ -3,7 +3,7 @@
 import ast
 from functools import lru_cache
 
-from opforge.mend.python.module import Module, bound_by
+from opforge.mend.python.module import Module
 from opforge.mend.python.project import Project
 from opforge.mend.source import Source
 
@@ -34,16 +34,12 @@ def definition_of(module: Module, node: ast.expr) -> tuple[Module, Definition] |
             return None
         module = module_of(source, module.project)
         if found := module.definitions_at_top.get(name):
-            is_certain = _is_bound_once(module, name) and name not in module.project.assigned_attributes
+            is_certain = len(module.binders(name)) == 1 and name not in module.project.assigned_attributes
             return (module, found) if is_certain else None
         dotted = module.aliases.get(name, "")
     return None
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=128)
 def module_of(source: Source, project: Project) -> Module:
     return Module(source, project)
-
-
-def _is_bound_once(module: Module, name: str) -> bool:
-    return sum(bound_by(node) == name for node in module.nodes_with(rf"\b{name}\b")) == 1

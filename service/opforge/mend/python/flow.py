@@ -5,16 +5,16 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from functools import reduce
+from functools import lru_cache, reduce
 
 from opforge.mend.python import arrays, values
-from opforge.mend.python.definitions import definition_of, own_definition
-from opforge.mend.python.module import Module, children
+from opforge.mend.python.definitions import Definition, definition_of, own_definition
+from opforge.mend.python.module import Module, bound_by, children
 from opforge.mend.python.receivers import is_own_method
 from opforge.mend.python.values import COUNT, OTHER, UNKNOWN, Dtype, Hint, Sort, Value
 
 Variables = dict[str, Value]
-_SCOPES = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp, ast.IfExp)
+_SCOPES = {ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp, ast.IfExp}
 _DEVICE_TEST = re.compile("isinstance|is_tensor|is_cuda|hasattr|type|device")
 _LITERALS = (ast.JoinedStr, ast.List, ast.Tuple, ast.Dict, ast.Set, ast.ListComp, ast.SetComp, ast.DictComp, ast.Lambda)
 _BUILTINS = {"len": COUNT, "int": Value(Sort.INT, Dtype.INTEGER), "float": Value(Sort.FLOAT)}
@@ -38,9 +38,10 @@ class Flow:
         self.passed: dict[tuple[str, str], dict[str, Value]] = defaultdict(dict)
         """What this file passes to the functions of others, by their file and name."""
         self._module, self._truncates = module, bool(module.age.predates("torch", "1.6"))
+        self._is_today = module.age.is_today
         self._functions = [node for node in module.statements if isinstance(node, ast.FunctionDef)]
         self._given = {function: dict((given or {}).get(function.name, {})) for function in self._functions}
-        self._pending = [function for function in self._functions if relevant(module.code(function))]
+        self._pending = [x for x in self._functions if self._given[x] or relevant(module.code(x))]
         self._globals: Variables = {}
         self._globals = self._block(module.parsed.tree.body, {})
         while self._pending:
@@ -50,6 +51,14 @@ class Flow:
 
     def __getitem__(self, node: ast.AST) -> Value:
         return self.known.get(node, UNKNOWN)
+
+    def result_of(self, definition: ast.FunctionDef | ast.Assign) -> Value:
+        if isinstance(definition, ast.Assign):
+            return self[definition.value]
+        if not (results := _results(definition)):
+            return UNKNOWN
+        self._block(definition.body, {})
+        return reduce(Value.__or__, map(self.__getitem__, results))
 
     def _block(self, body: Iterable[ast.stmt], variables: Variables) -> Variables:
         for statement in body:
@@ -135,9 +144,12 @@ class Flow:
                     variables.pop(_variable(target.value), None)
 
     def _evaluate(self, node: ast.AST, variables: Variables) -> Value:
-        if isinstance(node, ast.NamedExpr):
+        if type(node) is ast.Name:  # every other node is one
+            self.known[node] = value = variables.get(node.id) or self._constant(node)
+            return value
+        if type(node) is ast.NamedExpr:
             variables.pop(node.target.id, None)
-        elif isinstance(node, _SCOPES):
+        elif type(node) in _SCOPES:
             variables = dict(variables)
             _forget(node, variables)
             if isinstance(node, ast.IfExp):
@@ -145,18 +157,16 @@ class Flow:
             for loop in getattr(node, "generators", ()):
                 self._evaluate(loop.iter, variables)
                 self._loop_over(loop.target, loop.iter, variables)
-        for child in () if isinstance(node, (ast.Name, ast.Constant)) else children(node):
+        for child in children(node):
             self._evaluate(child, variables)
         self.known[node] = value = self._value(node, variables)
         return value
 
     def _value(self, node: ast.AST, variables: Variables) -> Value:
         match node:
-            case ast.Name() | ast.Attribute() if (name := _variable(node)) in variables:
-                return variables[name]
-            case ast.Name():
-                return self._constant(node)
             case ast.Attribute():
+                if (name := _variable(node)) in variables:
+                    return variables[name]
                 is_pi = node.attr == "pi" and self._module.resolve(node) in ("math.pi", "numpy.pi")
                 return Value(Sort.FLOAT) if is_pi else _attribute(self[node.value], node.attr)
             case ast.Call():
@@ -189,11 +199,18 @@ class Flow:
         """A global that is assigned once, here or in the file that it is imported from. A tensor could change."""
         if name.id in self._globals and own_definition(self._module, name):
             value = self._globals[name.id]
-        elif name.id.isupper() and (found := definition_of(self._module, name)) and found[0] is not self._module:
+        elif name.id.isupper() and (found := self._definition_of(name)) and found[0] is not self._module:
             value = _summary(*found)
         else:
             return UNKNOWN
         return value if not value.may_be_tensor else Value(hints=value.hints)
+
+    def _definition_of(self, node: ast.expr) -> tuple[Module, Definition] | None:
+        """Other files cost time to read, and hold nothing that matters to code for today's stack."""
+        if not self._is_today:
+            return definition_of(self._module, node)
+        own = own_definition(self._module, node) if isinstance(node, ast.Name) else None
+        return (self._module, own) if own else None
 
     def _call(self, call: ast.Call) -> Value:
         arguments = [self[argument] for argument in call.args]
@@ -209,7 +226,7 @@ class Flow:
         if array := arrays.of_function(name, call, arguments):
             return array
         self._pass_arguments(call)
-        if found := definition_of(self._module, call.func):
+        if found := self._definition_of(call.func):
             return _summary(*found) if isinstance(found[1], ast.FunctionDef) else UNKNOWN
         if name:
             return next((value for start, value in _OF_LIBRARIES.items() if name.startswith(start)), UNKNOWN)
@@ -234,15 +251,12 @@ class Flow:
 
     def _pass_arguments(self, call: ast.Call) -> None:
         given = [*enumerate(call.args), *((keyword.arg, keyword.value) for keyword in call.keywords)]
-        hinted = {key: Value(cuda=self[x].cuda, hints=self[x].hints) for key, x in given}
-        hinted = {key: value for key, value in hinted.items() if value != UNKNOWN}
+        hinted = {key: Value(cuda=y.cuda, hints=y.hints) for key, x in given if (y := self[x]).cuda or y.hints}
         if not hinted or any(isinstance(argument, ast.Starred) for argument in call.args):
             return
         callee = _variable(call.func).removeprefix("self.")
         candidates = [(self._module, function) for function in self._functions if function.name == callee]
-        home, function = (
-            candidates[0] if len(candidates) == 1 else definition_of(self._module, call.func) or (None, None)
-        )
+        home, function = candidates[0] if len(candidates) == 1 else self._definition_of(call.func) or (None, None)
         if not (home and isinstance(function, ast.FunctionDef)):
             return
         names = dict(enumerate(parameter.arg for parameter in function.args.args if parameter.arg != "self"))
@@ -257,23 +271,24 @@ class Flow:
 def _summary(module: Module, definition: ast.FunctionDef | ast.Assign) -> Value:
     """What a function gives whatever it is passed, or what a global holds."""
     summaries = module.project.summaries
-    key = (
-        module.source.path,
-        ast.unparse(definition.targets[0]) if isinstance(definition, ast.Assign) else definition.name,
-    )
+    name = bound_by(definition.targets[0] if isinstance(definition, ast.Assign) else definition)
+    key = module.source.path, name or ""
     if key not in summaries:
         summaries[key] = UNKNOWN  # for a function that calls itself
-        results = [definition.value] if isinstance(definition, ast.Assign) else _results(definition)
-        code = module.code(definition)
-        flow = Flow(module, lambda function: function == code) if results else None
-        value = reduce(Value.__or__, (flow[result] for result in results)) if flow else UNKNOWN
-        summaries[key] = replace(value, quotients=frozenset(), cuda=False)
+        summaries[key] = replace(_of_globals(module).result_of(definition), quotients=frozenset(), cuda=False)
     return summaries[key]
 
 
+@lru_cache(maxsize=32)
+def _of_globals(module: Module) -> Flow:
+    return Flow(module, lambda code: False)
+
+
 def _results(function: ast.FunctionDef) -> list[ast.expr]:
-    inside = [node for statement in function.body for node in ast.walk(statement)]
-    if function.decorator_list or any(isinstance(node, ast.Yield | ast.YieldFrom | ast.FunctionDef) for node in inside):
+    inside: list[ast.AST] = [*function.body]
+    for node in inside:
+        inside += children(node)
+    if function.decorator_list or not {ast.Yield, ast.YieldFrom, ast.FunctionDef}.isdisjoint(map(type, inside)):
         return []
     return [node.value for node in inside if isinstance(node, ast.Return) and node.value]
 

@@ -88,7 +88,7 @@ def check_idioms(module: Module) -> None:
 
 def check_stand_ins(module: Module) -> None:
     """Renews what an earlier release wrote, unless it has been edited since."""
-    for node in module.nodes_with(*(f"(?:class|def) {name}" for name in STAND_INS if name in module.source.text)):
+    for node in module.nodes_with(*(f"(?:class|def) {name}" for name in STAND_INS if name in module.words)):
         if isinstance(node, ast.ClassDef | ast.FunctionDef) and is_superseded(module.code(node)) and module.editable:
             new = module.with_line_ends(STAND_INS[node.name].rstrip())
             module.edits.append(rewrites.Edit(*module.span(node), new))

@@ -26,7 +26,10 @@ def check_iterators(module: Module) -> None:
 
 
 def _check_next(module: Module, attribute: ast.Attribute, call: ast.Call | None) -> None:
-    receiver, is_defined = attribute.value, module.occurs(r"def next\(|\bnext *= *__next__")
+    receiver, is_defined = (
+        attribute.value,
+        module.occurs(r"def next\(") or module.occurs(r"next(?<!\wnext) *= *__next__"),
+    )
     code = module.code(receiver)
     if not is_defined and _is_an_iterator(module, receiver) and not module.binds("next"):
         plain = f"next({code})" if call else module.code(attribute).removesuffix("next") + "__next__"

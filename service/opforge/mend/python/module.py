@@ -2,8 +2,9 @@
 
 import ast
 import re
-from bisect import bisect_left, bisect_right
-from collections import Counter
+import sys
+from bisect import bisect_left
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -25,10 +26,14 @@ _SCOPES = (
     *(ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef),
     *(ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp),
 )
+_BINDING = {ast.Name, ast.arg, ast.alias, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.ExceptHandler}
 _REST_OF_LINE = re.compile(r"[ \t]*(?:[#\r\n]|\Z)")
+_ONLY_WORDS = re.sub(rb"\W", b" ", bytes(range(256)))
+_FEW_NAMES = 6
+"""For more than these, one walk through the file costs less than a search for each."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Module:
     """Parsing is put off until a check asks for it: most files of a large repository are never parsed."""
 
@@ -39,7 +44,8 @@ class Module:
     editable: bool = True
     needs: set[str] = field(default_factory=set)  # the changes that only the code which is added can keep
     _definitions: dict[str, int] = field(default_factory=dict)  # code that the edits need, and the first line that does
-    _bound: dict[str, bool] = field(default_factory=dict)
+    _bound: dict[str, list[Binder]] = field(default_factory=dict)
+    _around: dict[int, list[ast.AST]] = field(default_factory=dict)
     _binders: dict[str, dict[ast.AST, list[Binder]]] = field(default_factory=dict)  # by name and scope
 
     @property
@@ -61,6 +67,11 @@ class Module:
         return self.parsed.error if "parsed" in vars(self) else None
 
     @cached_property
+    def words(self) -> frozenset[str]:
+        """To look a name up here costs much less than to search for it. Only ASCII counts."""
+        return frozenset(self.source.text.encode(errors="replace").translate(_ONLY_WORDS).decode().split())
+
+    @cached_property
     def statements(self) -> list[ast.AST]:
         """At every depth."""
         found: list[ast.AST] = [self.parsed.tree]
@@ -75,12 +86,16 @@ class Module:
         return self._nodes_on(sorted(self.source.line_at(end - 1) for end in ends))
 
     def nodes_around(self, node: Binder) -> list[ast.AST]:
-        return self._nodes_on([node.lineno])
+        if node.lineno not in self._around:
+            self._around[node.lineno] = self._nodes_on([node.lineno])
+        return self._around[node.lineno]
 
     def _nodes_on(self, lines: list[int]) -> list[ast.AST]:
         found: list[ast.AST] = [self.parsed.tree] if lines else []
         for node in found:
-            found += (child for child in children(node) if _spans_any(child, lines))
+            for child, first, last in _extents(node):
+                if (index := bisect_left(lines, first)) < len(lines) and lines[index] <= last:
+                    found.append(child)
         return found
 
     @cached_property
@@ -90,6 +105,17 @@ class Module:
         pairs = {(local, target) for node in imports for local, target, _ in imported_names(node)}
         counts = Counter(local for local, _ in pairs)
         return {local: target for local, target in sorted(pairs) if counts[local] == 1}
+
+    @cached_property
+    def packages(self) -> set[str]:
+        """Those from which it imports. A relative import gives ``""``."""
+        imports = (node for node in self.statements if isinstance(node, ast.Import | ast.ImportFrom))
+        return {loaded.partition(".")[0] for node in imports for _, _, loaded in imported_names(node)}
+
+    @cached_property
+    def version_variables(self) -> set[str]:
+        lines = self.source.text.splitlines() if "__version__" in self.words else ()
+        return {x for line in lines if "__version__" in line for x in re.findall(r"(\w+) *=[^=]*__version__", line)}
 
     @cached_property
     def definitions_at_top(self) -> dict[str | None, ast.FunctionDef | ast.Assign]:
@@ -113,7 +139,7 @@ class Module:
         return "" if self._is_rebound(node) else name
 
     def _is_rebound(self, use: ast.Name) -> bool:
-        if all(isinstance(each, ast.alias) for binders in self._binders_of(use.id).values() for each in binders):
+        if all(isinstance(each, ast.alias) for each in self.binders(use.id)):
             return False
         others = [binder for binder in self.bindings(use) if not isinstance(binder, ast.alias)]
         if len(self.scopes(use)) == 1:  # a script runs from the top
@@ -136,16 +162,43 @@ class Module:
         """All that may have given a variable the value that it has there."""
         binders, (inner, *outer) = self._binders_of(use.id), self.scopes(use)
         visible = [inner, *(scope for scope in outer if not isinstance(scope, ast.ClassDef))]
-        if re.search(rf"(?:global|nonlocal) [\w, ]*\b{use.id}\b", self.source.text):
+        if use.id in self._declared:
             return [binder for each in binders.values() for binder in each]
         return next((binders[scope] for scope in visible if scope in binders), [])
+
+    @cached_property
+    def _declared(self) -> set[str]:
+        lists = (
+            names for word in ("global", "nonlocal") for names in re.findall(rf"{word} ([\w, ]*)", self.source.text)
+        )
+        return {name for names in lists for name in re.findall(r"\w+", names)}
+
+    def binders(self, name: str) -> list[Binder]:
+        """All that gives the name a meaning, in any scope."""
+        if name.isascii() and name not in self.words:
+            return []
+        if name not in self._bound:
+            if len(self._bound) >= _FEW_NAMES and "parsed" in vars(self):
+                return self._all_binders.get(name, [])
+            nodes = self.nodes_with(rf"{name}\b(?!\.)(?<!\w{name})", rf"import (?:[\w., ]*, *)?{name}\.")
+            self._bound[name] = [node for node in nodes if bound_by(node) == name and isinstance(node, Binder)]
+        return self._bound[name]
+
+    @cached_property
+    def _all_binders(self) -> dict[str, list[Binder]]:
+        found = defaultdict(list)
+        nodes: list[ast.AST] = [self.parsed.tree]
+        for node in nodes:
+            nodes += children(node)
+            if type(node) in _BINDING and (name := bound_by(node)) and isinstance(node, Binder):
+                found[name].append(node)
+        return found
 
     def _binders_of(self, name: str) -> dict[ast.AST, list[Binder]]:
         if name not in self._binders:
             found = self._binders[name] = {}
-            for node in self.nodes_with(rf"{name}\b(?!\.)", rf"import {name}\."):
-                if bound_by(node) == name and isinstance(node, Binder):
-                    found.setdefault(self.scopes(node)[0], []).append(node)
+            for node in self.binders(name):
+                found.setdefault(self.scopes(node)[0], []).append(node)
         return self._binders[name]
 
     def occurs(self, pattern: str) -> bool:
@@ -180,9 +233,7 @@ class Module:
 
     def binds(self, name: str) -> bool:
         """Whether anything in the file, in any scope, gives that name a meaning."""
-        if name not in self._bound:
-            self._bound[name] = any(name == bound_by(node) for node in self.nodes_with(rf"\b{name}\b"))
-        return self._bound[name]
+        return bool(self.binders(name))
 
     def report(
         self, rule: Rule, node: Located, detail: str = "", fix: Rewrite | Edit | str | None = None, imports: str = ""
@@ -265,8 +316,11 @@ def imported_names(node: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, str
 
 
 def children(node: ast.AST) -> list[ast.AST]:
-    """Like ast.iter_child_nodes, without operators and contexts, in half the time."""
+    """Like ast.iter_child_nodes, without operators and contexts. The node keeps the list, so nobody may change it."""
+    if (known := node.__dict__.get("_children")) is not None:
+        return known  # type: ignore[no-any-return]
     found: list[ast.AST] = []
+    node.__dict__["_children"] = found
     for name in node._fields:
         value = getattr(node, name)
         if type(value) is list:
@@ -276,11 +330,15 @@ def children(node: ast.AST) -> list[ast.AST]:
     return found
 
 
-def _spans_any(node: ast.AST, lines: list[int]) -> bool:
-    if not isinstance(node, Located):
-        return True
-    first = _first_line(node)
-    return bisect_left(lines, first) < bisect_right(lines, node.end_lineno or first)
+def _extents(node: ast.AST) -> list[tuple[ast.AST, int, int]]:
+    """Its children, each with its first and last line."""
+    found: list[tuple[ast.AST, int, int]] | None = node.__dict__.get("_extents")
+    if found is None:
+        found = node.__dict__["_extents"] = [
+            (x, _first_line(x), x.end_lineno or x.lineno) if isinstance(x, Located) else (x, 0, sys.maxsize)
+            for x in children(node)
+        ]
+    return found
 
 
 def _first_line(node: Located) -> int:

@@ -16,22 +16,26 @@ Import = ast.Import | ast.ImportFrom
 _DOTTED = re.compile(r"[A-Za-z]\w*(?:\.\w+)+")
 
 
-def _by_parent() -> dict[str, str]:
+def _by_parent() -> dict[str, list[str]]:
     leaves = defaultdict(list)
     for name in DEAD_NAMES:
         *_, parent, leaf = f".{name}".split(".")
         leaves[parent].append(leaf)
-    return {parent: rf"(?:{'|'.join(names)})\b" for parent, names in leaves.items()}
+    return leaves
 
 
 _LEAVES = _by_parent()
 _IMPORT = re.compile(r"import\s+(?:\([^)]*|(?:\\\r?\n|.)*)")
 
 
-def _mentions(text: str) -> Iterator[str]:
+def _mentions(module: Module) -> Iterator[str]:
     """Patterns for the ways in which this file could spell a dead name."""
+    text = module.source.text
     imports = "\n".join(text[text.rfind("\n", 0, match.start()) + 1 : match.end()] for match in _IMPORT.finditer(text))
-    for parent, leaves in _LEAVES.items():
+    for parent, names in _LEAVES.items():
+        if not (present := sorted(module.words.intersection(names))):
+            continue
+        leaves = rf"(?:{'|'.join(present)})\b"
         if not parent:
             yield from (rf"import (?:[\w., ]*, *)?{leaves}", f"from {leaves}")
         elif parent in imports:
@@ -39,12 +43,12 @@ def _mentions(text: str) -> Iterator[str]:
             yield from (rf"{name}\.{leaves}" for name in {parent, *aliases})
             if f"{parent} import" in imports:
                 yield rf"{parent} import (?:\([^)]*?|[^\n]*?)\b{leaves}"
-        elif f".{parent}." in text:  # `import torch` brings its submodules along
-            yield rf"{parent}\.{leaves}"
+        elif parent in module.words:  # `import torch` brings its submodules along
+            yield rf"{parent}(?<=\.{parent})\.{leaves}"
 
 
 def check_names(module: Module) -> None:
-    nodes = module.nodes_with(*_mentions(module.source.text))
+    nodes = module.nodes_with(*_mentions(module))
     excused = excused_among(module, nodes)
     dead_either_way = {
         imports[0] for node in nodes if isinstance(node, ast.Try) and (imports := _dead_either_way(node))
@@ -64,7 +68,7 @@ def check_names(module: Module) -> None:
 def excused_among(module: Module, nodes: list[ast.AST]) -> set[ast.AST]:
     """What is guarded, also by a test of a variable that holds a version."""
     excused = guarded(nodes)
-    if versions := set(re.findall(r"(\w+) *=[^=\n]*__version__", module.source.text) if nodes else ()):
+    if nodes and (versions := module.version_variables):
         for node in nodes:
             if isinstance(node, ast.If) and versions & set(re.findall(r"\w+", module.code(node.test))):
                 excused.update(inner for statement in node.body + node.orelse for inner in ast.walk(statement))

@@ -74,7 +74,7 @@ def check_patterns(module: Module, idioms: Sequence[Idiom]) -> None:
 def matches(module: Module, idioms: Sequence[Row]) -> Iterator[Match[Row]]:
     """Each expression that a row matches. The first such row has it."""
     text = module.source.text
-    possible = [idiom for idiom in idioms if all(word in text for word in idiom.words)]
+    possible = [idiom for idiom in idioms if module.words.issuperset(idiom.words)]
     leaves = {leaf for idiom in possible for leaf in idiom.imported}
     renamed = {rf"\b{local}\b" for leaf in leaves for local in re.findall(rf"{leaf}(?<![\w.]{leaf}) +as +(\w+)", text)}
     for node in module.nodes_with(*{idiom.trace for idiom in possible}, *renamed):

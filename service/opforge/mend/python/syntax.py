@@ -4,6 +4,7 @@ import ast
 import re
 import warnings
 from dataclasses import dataclass
+from functools import lru_cache
 
 # Each stand-in is as long as the text that it replaces, so that offsets into the file stay true.
 ASYNC_STAND_IN = "asyn_"
@@ -14,6 +15,7 @@ PYTHON2_STATEMENT = re.compile(
 )
 _NEWER_SYNTAX = re.compile(r"""^\s*(?:type \w+ *[=[]|(?:async )?(?:def|class) \w+\[)|\b[ft]["']""")
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
+_PROSE = re.compile(r""" "{3}[\s\S]*?"{3} | \#.* | "(?:[^"\\\n]|\\.)*" | '(?:[^'\\\n]|\\.)*' """, re.VERBOSE)
 _MOST_LINES_BLANKED = 20
 
 
@@ -25,7 +27,9 @@ class Parsed:
     error: str | None = None  # set if some lines had to be left out
 
 
+@lru_cache(maxsize=128)
 def parse(text: str) -> Parsed:
+    """Nobody changes a tree, so all who read a file share one."""
     text = ASYNC_ARGUMENT.sub(ASYNC_STAND_IN, re.sub(r"\r(?!\n)", "\n", text) if "\r" in text else text)
     if isinstance(result := attempt(text), ast.Module):
         return Parsed(result, text)
@@ -53,6 +57,11 @@ def attempt(text: str) -> ast.Module | SyntaxError:
             return error
         except (ValueError, RecursionError, MemoryError) as error:
             return SyntaxError(str(error) or "too deeply nested")
+
+
+def without_prose(code: str) -> str:
+    """For a quick search: without comments and strings. An f-string holds code, and stays."""
+    return _PROSE.sub(lambda prose: prose[0] if code[prose.start() - 1] in "fF" else "", code)
 
 
 def _as_python3(statement: re.Match[str]) -> str:

@@ -10,6 +10,7 @@ from opforge.mend.python import rewrites
 from opforge.mend.python.flow import Flow
 from opforge.mend.python.module import Module, method
 from opforge.mend.python.receivers import has_its_own, is_own_method
+from opforge.mend.python.syntax import without_prose
 from opforge.mend.python.values import CASTS, INDICES, RANKINGS, Division, Dtype, Sort, is_whole_number
 
 # These convert their arguments to arrays, which up to torch 0.4 copied a CUDA tensor to the host.
@@ -33,8 +34,6 @@ def _making(dtype: Dtype, *calls: str) -> re.Pattern[str]:
 
 
 _MAKES_INTEGERS = _making(Dtype.INTEGER, *INDICES, *RANKINGS, "arange", "max", "min")
-# Comments and strings. An f-string holds code, and is put back.
-_PROSE = re.compile(r""" "{3}[\s\S]*?"{3} | \#.* | "(?:[^"\\\n]|\\.)*" | '(?:[^'\\\n]|\\.)*' """, re.VERBOSE)
 _DIVIDES = re.compile(r"/(?<!//)(?!/)")
 _MAKES_BYTES = _making(Dtype.BYTE)
 _MAY_MASK = re.compile(r"\[(?<=[\w\])]\[)[^\]]*?[A-Za-z_]|\.masked_|\.where\(")
@@ -60,7 +59,7 @@ def check_tensors(module: Module) -> None:
             return True
         if "/" not in code or not _MAKES_INTEGERS.search(code):
             return False
-        code = _PROSE.sub(lambda prose: prose[0] if code[prose.start() - 1] in "fF" else "", code)
+        code = without_prose(code)
         return bool(_DIVIDES.search(code) and _MAKES_INTEGERS.search(code))
 
     if not any(map(relevant, functions)):

@@ -1,6 +1,7 @@
 """What a project was written for. `estimate.py` works it out, and this is its answer."""
 
 from enum import StrEnum
+from functools import cache
 from typing import Annotated, Literal, get_args
 
 from packaging.version import Version
@@ -42,11 +43,13 @@ class Estimate(Frozen):
     reasons: tuple[Reason, ...] = ()
 
     def predates(self, release: str) -> bool | None:
-        def is_older(version: str | None) -> bool:
-            return version is not None and Version(version) < Version(release)
-
-        answers = {is_older(version) for version in self.disputed or (self.best,)}
+        answers = {_is_older(version, release) for version in self.disputed or (self.best,)}
         return answers.pop() if len(answers) == 1 else None
+
+
+@cache
+def _is_older(version: str | None, release: str) -> bool:
+    return version is not None and Version(version) < Version(release)
 
 
 class Age(Frozen):
@@ -71,6 +74,10 @@ class Age(Frozen):
     @property
     def is_given(self) -> bool:
         return any(reason.basis is Basis.GIVEN for package in PACKAGES for reason in self.of(package).reasons)
+
+    @property
+    def is_today(self) -> bool:
+        return not any(self.of(package).best or self.of(package).disputed for package in PACKAGES)
 
     def for_file(self, path: str) -> "Age":
         return TODAY if path in self.newer else self

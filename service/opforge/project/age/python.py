@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import lru_cache
 
 from packaging.version import Version
 
@@ -78,9 +79,12 @@ def _python2_files(code: Mapping[str, bytes]) -> dict[str, int]:
     return found
 
 
+@lru_cache(maxsize=1 << 14)
 def python2_line(data: bytes) -> int | None:
     """That of the first syntax which only Python 2 had."""
-    return _first_line(_SYNTAX, data) if any(hint.search(data) for hint in _HINTS) else None
+    hinted = (found.start() for hint in _HINTS for found in hint.finditer(data))
+    lines = (data[data.rfind(b"\n", 0, at) + 1 : data.find(b"\n", at) + 1 or None] for at in hinted)
+    return _first_line(_SYNTAX, data) if any(map(_SYNTAX.search, lines)) else None
 
 
 def python3_line(data: bytes) -> int | None:
@@ -89,7 +93,7 @@ def python3_line(data: bytes) -> int | None:
 
 
 def _first_line(pattern: re.Pattern[bytes], data: bytes) -> int | None:
-    found = pattern.search(data) and pattern.search(text := without_prose(data))
+    found = pattern.search(text := without_prose(data))
     return line_of(text, found) if found else None
 
 

@@ -45,6 +45,7 @@ _WENT: dict[Package, dict[str, str]] = {
         "2.0": "torch._six torch.symeig",
     },
 }
+_OUTWEIGHING = 20
 _PROSE = re.compile(rb"""#[^\r\n]*|(\"\"\"|''')[\s\S]*?\1|(["'])(?:\\[\s\S]|(?!\2)[^\\\r\n])*\2""")
 _ADAPTS = re.compile(rb"(?i)__version__|torch_?version|version_info|\bPY[23]\b")
 _PROBES = re.compile(rb"(?:\btry:|\bexcept\b|hasattr\()(?:[^\n]*\n){0,4}[^\n]*\Z")
@@ -54,12 +55,27 @@ def names_in_use(code: Mapping[str, bytes]) -> Iterator[Clue]:
     """For each package, the newest name that the code needs, and the one that went first."""
     for tables, has_come in ((_CAME, True), (_WENT, False)):
         for package, table in tables.items():
-            uses = ((release, x) for release, names in table.items() for x in _uses(names.split(), code))
-            for release, (name, path, line) in uses:
+            for release, names in table.items():
+                use = next(_uses(names.split(), code), None)
+                if not use or (not has_come and _is_left_over(package, release, code)):
+                    continue
+                name, path, line = use
                 says = f"{name} {'came with' if has_come else 'went with'} {package} {release}"
                 span = Span(since=Version(release)) if has_come else Span(before=Version(release))
                 yield Clue(package, span, Reason(basis=Basis.CODE, says=says, path=path, line=line))
                 break
+
+
+def _is_left_over(package: Package, release: str, code: Mapping[str, bytes]) -> bool:
+    """Whether far more files need that release or a later one than use a name which went with it."""
+    dead = {path for _, path, _ in _uses(_WENT[package][release].split(), code)}
+    later = [x for since, names in _CAME[package].items() if Version(since) >= Version(release) for x in names.split()]
+    needing = set()
+    for _, path, _ in _uses(later, code):
+        needing.add(path)
+        if len(needing) >= _OUTWEIGHING * len(dead):
+            return True
+    return False
 
 
 def headers_in_use(files: Mapping[str, bytes]) -> Iterator[Clue]:

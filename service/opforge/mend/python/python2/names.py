@@ -13,6 +13,7 @@ from opforge.mend.python.python2.editor import builtin
 from opforge.mend.python.python2.refusals import check_refusals
 from opforge.mend.python.python2.renamed import MODULES
 from opforge.mend.python.rewrites import Edit
+from opforge.mend.python.syntax import without_prose
 
 _BUILTINS = {
     "StandardError": "Exception",
@@ -35,7 +36,6 @@ _CALLED = {
     "intern": "sys.intern",
     "reload": "importlib.reload",
 }
-_USE = rf"(?:{'|'.join(_BUILTINS)})\b|(?:{'|'.join(_CALLED)})(?=\()"
 _HAVE_NONE_OF_THEM = {"numpy", "torch", "torchvision", "pylab", *sys.stdlib_module_names} - {"builtins", "functools"}
 
 
@@ -61,14 +61,20 @@ def _unguarded(module: Module, *patterns: str) -> list[ast.AST]:
 
 def _check_builtins(module: Module) -> None:
     text = module.source.text
-    used = {x[0] for x in re.finditer(_USE, text) if not re.match(r"[\w.]", text[max(x.start() - 1, 0) : x.start()])}
-    suspects = [x for x in used if not re.search(rf"(?:import.*\b|def ){x}\b", text) or x in ("file", "long")]
-    nodes = _unguarded(module, *(rf"(?<![\w.]){name}\b" for name in suspects))
+    used = {x: rf"{x}\b(?<![\w.]{x})" + r"(?=\()" * (x in _CALLED) for x in module.words & {*_BUILTINS, *_CALLED}}
+    used = {x: use for x, use in used.items() if re.search(use, text) and not _is_the_files_own(text, x)}
+    code = without_prose(text) if used else ""
+    suspects = {name: use for name, use in used.items() if re.search(use, code)}
+    nodes = _unguarded(module, *suspects.values())
     calls = {node.func: node for node in nodes if isinstance(node, ast.Call)}
     reads = (x for x in nodes if isinstance(x, ast.Name) and isinstance(x.ctx, ast.Load) and x.id in suspects)
     for node in reads:
         if (node.id in _BUILTINS or node in calls) and not (module.bindings(node) or _may_be_starred(module, node.id)):
             _replace_builtin(module, node, calls.get(node))
+
+
+def _is_the_files_own(text: str, name: str) -> bool:
+    return name not in ("file", "long") and bool(re.search(rf"import.*\b{name}\b", text) or f"def {name}(" in text)
 
 
 def _may_be_starred(module: Module, name: str) -> bool:
@@ -98,8 +104,8 @@ def _replace_builtin(module: Module, node: ast.Name, call: ast.Call | None) -> N
 
 
 def _check_modules(module: Module) -> None:
-    named = (name for name in MODULES if name in module.source.text)
-    for node in _unguarded(module, *(rf"(?:import .*|from )\b{name}\b" for name in named)):
+    named = (name for name in MODULES if name in module.words)
+    for node in _unguarded(module, *(rf"{start}\b{name}\b" for name in named for start in ("import .*", "from "))):
         if isinstance(node, ast.Import) and any(_is_old(module, alias.name) for alias in node.names):
             module.report(rules.PYTHON2, node, fix=ast.unparse(ast.Import([*_renamed(module, node.names)])))
         elif isinstance(node, ast.ImportFrom) and not node.level and _is_old(module, old := node.module or ""):

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from opforge.mend.changes import Change
 from opforge.mend.python import rewrites
@@ -14,13 +14,9 @@ from opforge.mend.python.values import UNKNOWN, Sort, Value
 
 Use = ast.Name | ast.Attribute
 PACKAGES = ("torch", "torchvision", "PIL")
+WORDED = {ast.Attribute, ast.Name, ast.Constant, ast.keyword}
 _CLASS = re.compile(r"(?!PIL\.\w+$).*\._?[A-Z]\w*")
 _CASTS = re.compile(r"long|int|float|double|half|type|type_as")
-
-
-def spelled(owner: str, name: str) -> str:
-    """The word by which code names it."""
-    return owner.rpartition(".")[2] if name == "__init__" else name
 
 
 def check_use(verdicts: Verdicts, use: Use, parents: Mapping[ast.AST, ast.AST], changes: Sequence[Change]) -> None:
@@ -31,7 +27,7 @@ def check_use(verdicts: Verdicts, use: Use, parents: Mapping[ast.AST, ast.AST], 
     parent = parents.get(use)
     call = parent if isinstance(parent, ast.Call) and parent.func is use else None
     for change in changes:
-        for owner, name in (each for each in change.touched if spelled(*each) == word):
+        for owner, name in change.by_word.get(word, ()):
             is_method = name != "__init__" and _CLASS.fullmatch(owner) is not None
             is_it = (
                 _is_method(verdicts, use, owner, resolved)
@@ -160,10 +156,10 @@ def _fix(verdicts: Verdicts, change: Change, call: ast.Call, word: str) -> Rewri
     return None
 
 
-def check_words(verdicts: Verdicts, node: ast.AST, changes: Sequence[Change]) -> None:
+def check_words(verdicts: Verdicts, node: ast.AST, shown_by: Callable[[str], Sequence[Change]]) -> None:
     """For the changes that lie behind what code spells out. A word that begins with a dot is any object's."""
     for word, place, is_torchs in _words(node, verdicts.module.aliases):
-        for change in (each for each in changes if each.shown_by and each.shown_by.fullmatch(word)):
+        for change in shown_by(word):
             if not is_torchs or may_come_from_torch(verdicts, is_torchs, verdicts.module.resolve(is_torchs)):
                 verdicts.at_run_time(change, place)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from opforge.mend import rules
 from opforge.mend.changes import CHANGES, Change
 from opforge.mend.python import rewrites
+from opforge.mend.python.module import Located, children
 from opforge.mend.python.results.operands import may_matter
 from opforge.mend.python.results.verdicts import Verdicts
 from opforge.mend.python.values import UNKNOWN, Division, Dtype, Sort, Value
@@ -34,22 +35,30 @@ _NAMES: dict[type[ast.AST], str] = {
     ast.NotEq: "ne",
 }
 _BUILTINS = {"sum": "__radd__", "abs": "__abs__", "pow": "__pow__"}
+KINDS = {ast.BinOp, ast.AugAssign, ast.Compare, ast.UnaryOp, ast.Subscript, ast.Call}
 Call = tuple[str, Sequence[Value]]
 
 
-def check_operator(verdicts: Verdicts, node: ast.expr | ast.stmt, changes: Mapping[str, Sequence[Change]]) -> None:
+def check_operator(verdicts: Verdicts, node: ast.AST, changes: Mapping[str, Sequence[Change]]) -> None:
     """`changes` are by the name that they touch."""
+    if not isinstance(node, Located):
+        return
+    is_settled = verdicts.is_settled if not _may_be_patched(verdicts, node) else lambda change: False
     found = [
         change
         for name, operands in _calls(verdicts, node)
         for change in changes.get(name, ())
-        if may_matter(change.holds, operands)
+        if not is_settled(change) and may_matter(change.holds, operands)
     ]
     if found and not (isinstance(node, Division) and _is_patched(verdicts, node, found)):
         if _has_a_mask(verdicts, node):  # the first is given as the reason
             found.sort(key=lambda change: change.holds != "masks")
         for change in found:
             verdicts.at_run_time(change, node)
+
+
+def _may_be_patched(verdicts: Verdicts, node: ast.AST) -> bool:
+    return isinstance(node, Division) and any(verdicts.flow[x].sort is Sort.TENSOR for x in children(node))
 
 
 def _has_a_mask(verdicts: Verdicts, node: ast.AST) -> bool:

@@ -160,14 +160,14 @@ def _called_fft(verdicts: Verdicts, change: Change, node: ast.AST, parent: ast.A
         verdicts.patch(change, node.func, f"{opening.NAME}.fft", rules.REMOVED_TORCH)
 
 
-CHECKS: dict[Change, tuple[str, Check]] = {
-    CHANGES["volatile"]: ("volatile", _volatile),
-    CHANGES["empty-has-no-dimensions"]: (r"\.size\(\)", _empty_test),
-    CHANGES["width-first"]: ("Scale", _width_first),
-    CHANGES["index-on-a-card"]: ("torch", _index_on_a_card),
-    CHANGES["numpy-scalars"]: ("", _numpy_scalars),
-    CHANGES["copy-if-needed"]: ("copy *= *False", _copy_if_needed),
-    CHANGES["fractional-count"]: ("linspace", _fractional_count),
-    CHANGES["old-transforms"]: (r"fft\(", _called_fft),
+CHECKS: dict[Change, tuple[str, tuple[type[ast.AST], ...], Check]] = {
+    CHANGES["volatile"]: ("volatile", (ast.Call, ast.Assign), _volatile),
+    CHANGES["empty-has-no-dimensions"]: (r"\.size\(\)", (ast.Call,), _empty_test),
+    CHANGES["width-first"]: ("Scale", (ast.Name, ast.Attribute), _width_first),
+    CHANGES["index-on-a-card"]: ("torch", (ast.Subscript,), _index_on_a_card),
+    CHANGES["numpy-scalars"]: ("", (ast.Call, ast.AugAssign, ast.BinOp), _numpy_scalars),
+    CHANGES["copy-if-needed"]: ("copy *= *False", (ast.Call,), _copy_if_needed),
+    CHANGES["fractional-count"]: ("linspace", (ast.Call,), _fractional_count),
+    CHANGES["old-transforms"]: (r"fft\(", (ast.Call,), _called_fft),
 }
-"""Each with a search for what a file must spell out."""
+"""Each with a search for what a file must spell out, and the kinds of node that it looks at."""

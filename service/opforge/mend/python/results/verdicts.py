@@ -48,12 +48,16 @@ class Verdicts:
 
     def at_run_time(self, change: Change, node: Located) -> None:
         module = self.module
-        if change.name in module.needs or self._is_disputed(change, node):
+        if self.is_settled(change) or self._is_disputed(change, node):
             return
         if not module.needs and not opening.imported_by(module.source.text):
             detail = f"{module.code(node)[:90]}: {change}"
             module.findings.append(module.source.finding(rules.UNDECIDED, node.lineno, detail, Remedy.PATCH))
         module.needs.add(change.name)
+
+    def is_settled(self, change: Change) -> bool:
+        """Whether another line that is left to run time would add nothing."""
+        return change.name in self.module.needs or change in self._disputed
 
     def _is_disputed(self, change: Change, node: Located) -> bool:
         """That is said once a file for each change."""
