@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 import sys
-from datetime import datetime
+from datetime import date, datetime
 
 import pytest
 
@@ -12,7 +12,8 @@ from opforge.base.errors import InvalidInput
 from opforge.doctor.diagnosis import diagnose
 from opforge.mend.run import mend
 from opforge.project.age import TODAY, Age
-from opforge.project.age.estimate import age_of
+from opforge.project.age.dates import Dates
+from opforge.project.age.estimate import age_of, estimate
 from opforge.project.age.given import read_given
 from opforge.tree.snapshot import take_snapshot
 
@@ -131,6 +132,27 @@ def test_a_manual_yields_to_the_code_only_if_the_dates_agree(tmp_path):
 def test_one_dead_file_does_not_date_a_large_project(tmp_path, newer_files, is_old):
     files = {f"m{number}.py": "f = torch.compile(g)\n" for number in range(newer_files)}
     assert age(tmp_path, files | {"build.py": "import torch.utils.ffi\n"}).predates("torch", "1.0") is is_old
+
+
+LIBRARY = {
+    "README.md": "For example, with PyTorch 1.8:\n",
+    "docker/Dockerfile": "FROM pytorch/pytorch:1.6-cuda10.1\nRUN conda install python=3.6\n",
+    "a.py": "if TORCH_VERSION >= (1, 12): pass\n",
+    "old.py": "torch.rfft(x)\n",
+}
+
+
+@pytest.mark.parametrize(("released", "best"), [(date(2023, 12, 1), "2.1"), (date(2022, 5, 1), "1.12"), (None, None)])
+def test_a_library_has_the_meaning_of_the_newest_torch_that_it_served(tmp_path, released, best):
+    found = estimate(take_snapshot(write(tmp_path, LIBRARY)), Dates(modified=released), {}, is_library=True).torch
+    assert (found.best, found.disputed) == (best, None)
+
+
+def test_a_checkout_that_tests_for_many_releases_is_a_library(tmp_path):
+    commit(tmp_path, "2023-12-01", LIBRARY)
+    assert age(tmp_path).predates("torch", "2.0") is not False
+    tests = "".join(f"digit_version(torch.__version__) < digit_version('1.{x}.0')\n" for x in (4, 7, 9))
+    assert age(tmp_path, {"b.py": tests}).torch.best == "2.1"
 
 
 def test_a_dispute_blocks_only_the_lines_that_depend_on_it(tmp_path):

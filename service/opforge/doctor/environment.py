@@ -87,7 +87,8 @@ def ask_python(
 
 def _is_made_at_run_time(project: Project, name: str) -> bool:
     """By torch, by the repository itself, or by a package such as torch_npu, which adds `torch.npu`."""
-    has_plug_in = project.search(rf"(?:import|from) [\w., ]*\b{name.replace('.', '_')}\b")
+    plug_in = name.partition("_")[0].replace(".", "_")
+    has_plug_in = "_" in plug_in and project.search(rf"(?:import|from) [\w., ]*\b{plug_in}\b")
     return name.startswith(_REGISTRIES) or bool(has_plug_in or assigned_anywhere(project, name))
 
 

@@ -22,13 +22,15 @@ _FINDS_PACKAGES = re.compile(rb"find_(?:namespace_)?packages|packages\.find|pack
 _IN_A_PACKAGE = b'"""This makes the folder a part of the package, so that it is installed with it."""\n'
 
 
-def with_old_results(snapshot: Snapshot, outcomes: Sequence[CheckedFile]) -> list[CheckedFile]:
+def with_old_results(
+    snapshot: Snapshot, outcomes: Sequence[CheckedFile], *, installed: bool = False
+) -> list[CheckedFile]:
     texts = {
         x.path: Source.decode(x.path, x.mended or snapshot.files[x.path]) for x in outcomes if _may_need(snapshot, x)
     }
     if not texts:
         return [*outcomes]
-    path = _path_of_added(snapshot)
+    path = _path_of_added(snapshot, installed)
     name = posixpath.basename(path).removesuffix(".py")
     texts = {x: source for x, source in texts.items() if opening.imported_by(source.text) in (None, name)}
     needs = {change for outcome in outcomes if outcome.path in texts for change in outcome.needs}
@@ -45,7 +47,7 @@ def _may_need(snapshot: Snapshot, outcome: CheckedFile) -> bool:
     return bool(outcome.needs or opening.imported_by(text) or (outcome.mended and _HELPER.search(text)))
 
 
-def _path_of_added(snapshot: Snapshot) -> str:
+def _path_of_added(snapshot: Snapshot, installed: bool) -> str:
     """No two projects share its name. It lies in the main package if that is installed, and otherwise at the top."""
     inner = tuple(folder_of(name) for name in snapshot.files if name.endswith(f"/{AGE_FILE}"))  # revived on their own
     python = {
@@ -59,7 +61,7 @@ def _path_of_added(snapshot: Snapshot) -> str:
     scripts = (snapshot.files.get(name, b"") for name in ("setup.py", "setup.cfg", "pyproject.toml"))
     tops = Counter(found[0] for name in python if (found := re.match(r"(?:src/)?(?!tests?/)\w+/", name)))
     packages = [top for top, _ in tops.most_common() if f"{top}__init__.py" in python]
-    home = packages[0] if packages and any(map(_FINDS_PACKAGES.search, scripts)) else ""
+    home = packages[0] if packages and (installed or any(map(_FINDS_PACKAGES.search, scripts))) else ""
     return f"{home}{ADDED_FOLDER}/{module}.py"
 
 

@@ -8,8 +8,9 @@ from opforge.mend.opening import is_added
 from opforge.mend.python import idioms, names, tensors
 from opforge.mend.python.checks import CheckedFile, Inspection, check_files
 from opforge.mend.python.cython import check_cython
+from opforge.mend.python.packages import check_cuda_comparison
 from opforge.mend.python.results.check import check_results
-from opforge.mend.rules import REPLACED_IMPORT, UNDECIDED
+from opforge.mend.rules import REPLACED_IMPORT, UNDECIDED, Severity
 from opforge.mend.source import Listing
 from opforge.project.age import TODAY, Age
 from opforge.project.age.estimate import survives
@@ -23,6 +24,13 @@ def mend(snapshot: Snapshot, age: Age) -> dict[str, bytes]:
     """The new contents of each file that changes, by its path. Nothing is written."""
     outcomes = check(snapshot, age)
     return _changes(outcomes) | age_file(snapshot, age, outcomes)
+
+
+def mend_installed(snapshot: Snapshot, age: Age) -> tuple[dict[str, bytes], list[Finding]]:
+    """For a tree that is laid out as in site-packages: the changes, and the blockers that they leave."""
+    outcomes = with_old_results(snapshot, _check_code(snapshot, age, [check_cuda_comparison]), installed=True)
+    findings = (finding for outcome in outcomes for finding in outcome.findings)
+    return _changes(outcomes), [x for x in findings if x.severity is Severity.BLOCKER and x.remedy is Remedy.PERSON]
 
 
 def check(

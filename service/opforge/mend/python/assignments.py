@@ -76,4 +76,5 @@ def _target(module: Module, node: ast.expr) -> str:
 
 
 def _member(module: Module, owner: ast.expr, key: ast.expr) -> str:
-    return f"{module.as_imported(owner)}.{key.value if isinstance(key, ast.Constant) else '*'!s}"
+    home = module.as_imported(owner)
+    return home and f"{home}.{key.value if isinstance(key, ast.Constant) else '*'!s}"

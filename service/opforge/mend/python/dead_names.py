@@ -33,6 +33,8 @@ _NUMPY_ALIASES = {
     **dict(float_="float64", complex_="complex128", unicode_="str_", string_="bytes_", round_="round"),  # noqa: C408
     **dict(NaN="nan", NAN="nan", Inf="inf", Infinity="inf", PINF="inf", infty="inf", alltrue="all"),  # noqa: C408
     **dict(product="prod", cumproduct="cumprod", sometrue="any", row_stack="vstack"),  # noqa: C408
+    **dict(bool8="bool_", int0="intp", uint0="uintp", object0="object_", str0="str_", mat="asmatrix"),  # noqa: C408
+    **dict(cfloat="complex128", longfloat="longdouble", singlecomplex="complex64"),  # noqa: C408
 }
 _ABCS = """Callable Collection Container Generator Hashable ItemsView Iterable Iterator KeysView Mapping MutableMapping
     MutableSequence MutableSet Reversible Sequence Set Sized ValuesView"""
@@ -52,6 +54,10 @@ DEAD_NAMES = {
     **_synonyms(_TORCH, "torch._six", string_classes="(str, bytes)", int_classes="int"),
     **_moved(_TORCH, "torch._six", "inf nan", "math"),
     **{old: Dead(_TORCH, synonym=f"{NAME}.{new}") for change in CHANGES.values() for old, new in change.gone.items()},
+    "torch.onnx.symbolic_registry": Dead(_TORCH, "use torch.onnx.register_custom_op_symbolic"),
+    **_gone(
+        _TORCH, "torch.onnx.symbolic_registry", "register_op", "use register_custom_op_symbolic", "_register_symbolic"
+    ),
     "torchvision.models.utils": Dead(_TORCH, "use torch.hub"),
     **_moved(_TORCH, "torchvision.models.utils", "load_state_dict_from_url", "torch.hub"),
     **{
@@ -72,6 +78,8 @@ DEAD_NAMES = {
     **_synonyms(_TORCH, "torchvision.transforms.functional", scale="torchvision.transforms.functional.resize"),
     **_synonyms(_OTHER, "numpy", int="int", float="float", complex="complex", object="object", str="str"),
     **_synonyms(_OTHER, "numpy", unicode="str", **{old: f"numpy.{new}" for old, new in _NUMPY_ALIASES.items()}),
+    **_synonyms(_OTHER, "numpy", NINF='float("-inf")'),
+    **_moved(_OTHER, "numpy", "AxisError ComplexWarning RankWarning VisibleDeprecationWarning", "numpy.exceptions"),
     **_moved(_OTHER, "numpy.lib", "pad", "numpy"),
     **_moved(_OTHER, "collections", _ABCS, "collections.abc"),
     "scipy.misc": Dead(rules.UNUSED_IMPORT),
@@ -81,6 +89,11 @@ DEAD_NAMES = {
     **_moved(_OTHER, "scipy.misc", "comb factorial logsumexp", "scipy.special"),
     **_synonyms(_OTHER, "PIL.Image", ANTIALIAS="PIL.Image.LANCZOS", LINEAR="PIL.Image.BILINEAR"),
     **_synonyms(_OTHER, "PIL.Image", CUBIC="PIL.Image.BICUBIC"),
+    **_synonyms(_OTHER, "PIL", PILLOW_VERSION="PIL.__version__"),
+    **_synonyms(_OTHER, "PIL.Image", PILLOW_VERSION="PIL.Image.__version__"),
+    "pkg_resources": Dead(rules.UNUSED_IMPORT),
+    **_gone(_OTHER, "pkg_resources", "resource_filename", "use importlib.resources", "_{}"),
+    **_gone(_OTHER, "pkgutil", "find_loader", "use importlib.util.find_spec, from Python 3.14 on", "_{}"),
     "imp": Dead(_OTHER, "use importlib, from Python 3.12 on"),
     **_gone(_OTHER, "imp", "load_source", "use importlib", "_load_source"),
     **_synonyms(_OTHER, "imp", reload="importlib.reload", new_module="types.ModuleType"),

@@ -15,6 +15,8 @@ from opforge.mend.python.launching import check_launching
 from opforge.mend.python.methods import check_methods
 from opforge.mend.python.module import Module, keywords, method
 from opforge.mend.python.names import excused_among
+from opforge.mend.python.packages import check_packages
+from opforge.mend.python.parallel import check_parallel
 from opforge.mend.python.patterns import Condition, Idiom, check_patterns
 from opforge.mend.python.python2.names import check_python2
 from opforge.mend.python.scalars import check_scalars
@@ -79,6 +81,8 @@ def check_idioms(module: Module) -> None:
     check_functions(module)
     check_apex(module)
     check_launching(module)
+    check_parallel(module)
+    check_packages(module)
     check_scalars(module)
     check_patterns(module, _IDIOMS)
     for node in module.nodes_with(ASYNC_ARGUMENT.pattern):

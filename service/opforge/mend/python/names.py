@@ -75,6 +75,12 @@ def excused_among(module: Module, nodes: list[ast.AST]) -> set[ast.AST]:
     return excused
 
 
+def unguarded(module: Module, *patterns: str) -> list[ast.AST]:
+    nodes = module.nodes_with(*patterns)
+    excused = excused_among(module, nodes)
+    return [node for node in nodes if node not in excused]
+
+
 def _dead_either_way(node: ast.Try) -> list[Import]:
     """The dead imports of a `try` whose fallbacks are dead too."""
     found = [
@@ -106,7 +112,9 @@ def _is_supplied(module: Module, name: str) -> bool:
 def _is_imported(module: Module, name: str) -> bool:
     """Then the import is reported, and its uses are not."""
     imports = (node for node in module.statements if isinstance(node, ast.Import))
-    return name == "scipy.misc" or any(alias.name.startswith(name) for node in imports for alias in node.names)
+    return DEAD_NAMES[name].rule is rules.UNUSED_IMPORT or any(
+        alias.name.startswith(name) for node in imports for alias in node.names
+    )
 
 
 def _in_place(module: Module, node: ast.Attribute, synonym: str) -> tuple[str | None, str]:

@@ -122,7 +122,7 @@ def _written(module: Module, template: str, parts: Parts) -> str | None:
     def part(match: re.Match[str]) -> str:
         if not (value := parts.get(match[0])):
             return match[0]
-        is_argument = template[: match.start()].endswith(("(", "[")) and template[match.end()] in ")],"
+        is_argument = template[: match.start()].endswith(("(", "[")) and template[match.end() :][:1] in (")", "]", ",")
         code = module.code(value)
         is_bare = isinstance(value, _PRIMARY) and "\n" not in code
         return code if is_bare or (is_argument and not isinstance(value, ast.Yield)) else f"({code})"

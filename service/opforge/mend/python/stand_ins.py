@@ -195,6 +195,56 @@ def _load_source(name, pathname):
     return sys.modules[name]
 
 
+def _find_loader(name):
+    """What pkgutil.find_loader did."""
+    import importlib.util
+
+    spec = importlib.util.find_spec(name)
+    return spec and spec.loader
+
+
+def _resource_filename(module, name):
+    """What pkg_resources.resource_filename did, for a module that lies in a folder."""
+    import importlib
+    import os
+
+    return os.path.join(os.path.dirname(importlib.import_module(module).__file__), *name.split("/"))
+
+
+def _register_symbolic(opname, op, domain, version):
+    """What torch.onnx.symbolic_registry.register_op did."""
+    import torch
+
+    torch.onnx.register_custom_op_symbolic("%s::%s" % (domain or "aten", opname), op, version)
+
+
+def _is_scheduler(value):
+    """isinstance(value, _LRScheduler), from which all of torch's schedulers but one derived up to torch 1.13."""
+    from torch.optim import lr_scheduler
+
+    return isinstance(value, lr_scheduler.LRScheduler) and not isinstance(value, lr_scheduler.ReduceLROnPlateau)
+
+
+def _as_device(card):
+    """Up to torch 2.0, _get_stream took the number of a card, or -1."""
+    import torch
+
+    return card if isinstance(card, torch.device) else torch.device("cpu" if card == -1 else "cuda:%d" % card)
+
+
+def _sync_module_buffers(wrapper):
+    """What DistributedDataParallel._sync_params did, with one card a process."""
+    if wrapper.will_sync_module_buffers():
+        wrapper._sync_buffers()
+
+
+def _sync_module_states(wrapper, rank=0):
+    """What DistributedDataParallel._sync_params_and_buffers did."""
+    states = [x for name, x in wrapper.module.state_dict().items() if name not in wrapper.parameters_to_ignore]
+    if states:
+        wrapper._distributed_broadcast_coalesced(states, wrapper.broadcast_bucket_size, rank)
+
+
 def _model_urls(family):
     """What torchvision.models.<family>.model_urls held: the first ImageNet weights of each model."""
     import sys

@@ -77,6 +77,16 @@ def when_written(dates: Dates, files: Mapping[str, bytes]) -> Period | None:
     return Period(day, day, reasons, latest, is_kept_up) if day < HORIZON or work else None
 
 
+def last_changed(dates: Dates, files: Mapping[str, bytes]) -> Period | None:
+    """The day of a release: that of its last real work, or of its archive. None for a fresh copy with no history."""
+    days = [_last_real_work(dates.commits, files)[-1].day] if dates.commits else []
+    days += [dates.modified] if dates.modified and _BEFORE_TORCH < dates.modified < HORIZON else []
+    if not days:
+        return None
+    says = f"it served many releases, up to those of {min(days):%B %Y}"
+    return Period(min(days), min(days), (Reason(basis=Basis.DATES, says=says),))
+
+
 def _last_real_work(commits: Sequence[Commit], files: Mapping[str, bytes]) -> list[Commit]:
     """A few fixes after a long pause, or the commit of a revival, do not make a project young."""
     spells: list[list[Commit]] = []

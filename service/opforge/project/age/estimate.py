@@ -10,16 +10,17 @@ from packaging.version import Version
 from opforge.base.errors import InvalidInput
 from opforge.project.age import PACKAGES, Age, Basis, Estimate, Given, Package, Reason
 from opforge.project.age.clues import NEWEST, OLDEST, Clue, Span, around, common
-from opforge.project.age.dates import Dates, Period, read_dates, when_written
+from opforge.project.age.dates import Dates, Period, last_changed, read_dates, when_written
 from opforge.project.age.kept import AGE_FILE, Kept, changed, read_kept, with_files
 from opforge.project.age.python import THREE, python_clues
 from opforge.project.age.releases import FIRST_WITHOUT, HORIZON, RECENT, RELEASES, following, period
 from opforge.project.age.statements import is_manual, statements
-from opforge.project.age.usage import headers_in_use, names_in_use
+from opforge.project.age.usage import headers_in_use, names_in_use, releases_tested_for
 from opforge.tree.snapshot import Snapshot
 
 _UPTAKE = timedelta(days=30)
 """Nobody writes for a release in its first days."""
+_MANY_RELEASES = 4
 _TODAY = Period(date.max, date.max)
 
 
@@ -53,10 +54,14 @@ def _corrected(kept: Kept, snapshot: Snapshot, given: Given) -> Age:
     return age
 
 
-def estimate(snapshot: Snapshot, dates: Dates, given: Given) -> Age:
+def estimate(snapshot: Snapshot, dates: Dates, given: Given, *, is_library: bool = False) -> Age:
+    """A project that tests for several releases of torch is taken for a library in any case."""
     code = {path: data for path, data in snapshot.files.items() if path.endswith(".py")}
     written = when_written(dates, snapshot.files)
     clues = _without_outdated([*statements(snapshot.files), *names_in_use(code)], written)
+    tested, released = [*releases_tested_for(code)], last_changed(dates, snapshot.files)
+    if is_library or (released and len({clue.span for clue in tested}) >= _MANY_RELEASES):
+        clues, written = _of_a_library([*clues, *tested]), released or _TODAY
     clues += [clue for clue in headers_in_use(snapshot.files) if clue.span & _left("torch", clues)]
     said, clues = [x for x in clues if x.package == "python"], [x for x in clues if x.package != "python"]
     clues += python_clues(said, code, is_too_late=_left("torch", clues).since >= Version("1.5"))
@@ -78,6 +83,20 @@ def estimate(snapshot: Snapshot, dates: Dates, given: Given) -> Age:
     return Age.model_validate({"torch": torch, **others})
 
 
+def _of_a_library(clues: list[Clue]) -> list[Clue]:
+    """It served all releases up to its own day, so it gets no meaning that the newest of them lacked.
+
+    The versions in its manuals and Dockerfiles are only examples, and a name that went is in a branch for old releases.
+    """
+    clues = [clue for clue in clues if not (clue.reason.basis is Basis.CODE and clue.span.is_closed)]
+    is_example = [clue.span.since >= THREE if clue.package == "python" else _is_an_example(clue) for clue in clues]
+    return [replace(x, span=Span(x.span.since)) if opens else x for x, opens in zip(clues, is_example, strict=True)]
+
+
+def _is_an_example(clue: Clue) -> bool:
+    return is_manual(path := clue.reason.path or "") or "docker" in path.lower()
+
+
 def _without_outdated(clues: list[Clue], written: Period | None) -> list[Clue]:
     """Manuals keep their old sentences. One yields to a stated minimum or to the code, if the dates bear that out."""
 
@@ -97,7 +116,7 @@ def _follows_the_releases(clues: list[Clue], written: Period | None) -> bool:
     """Such a project lists the releases that it has tested, and may rule out the next one until it has."""
     own = [clue for clue in clues if clue.package == "torch"]
     closed = [clue for clue in own if clue.span.is_closed]
-    binding = [x for x in closed if not (is_manual(path := x.reason.path or "") or "docker" in path.lower())]
+    binding = [x for x in closed if not _is_an_example(x)]
     if any(_names_a_release(x) or period("torch", x.span.before)[0] < RECENT for x in binding):
         return False
     has_range = any(x.reason.basis is Basis.DECLARED and not _names_a_release(x) for x in own)

@@ -8,6 +8,7 @@ from packaging.version import Version
 
 from opforge.project.age import Basis, Package, Reason
 from opforge.project.age.clues import Clue, Span
+from opforge.project.age.releases import was_released
 
 # A name counts where it stands whole. Each table has its strongest evidence first.
 _CAME: dict[Package, dict[str, str]] = {
@@ -46,6 +47,8 @@ _WENT: dict[Package, dict[str, str]] = {
     },
 }
 _OUTWEIGHING = 20
+_VERSIONS = (b"torch.__version__", b"TORCH_VERSION")
+_COMPARED = rb"""\)? *(?:[<>=]=?|,) *[\w.]*\(?["'(]([012])[.,] ?(\d+)"""
 _PROSE = re.compile(rb"""#[^\r\n]*|(\"\"\"|''')[\s\S]*?\1|(["'])(?:\\[\s\S]|(?!\2)[^\\\r\n])*\2""")
 _ADAPTS = re.compile(rb"(?i)__version__|torch_?version|version_info|\bPY[23]\b")
 _PROBES = re.compile(rb"(?:\btry:|\bexcept\b|hasattr\()(?:[^\n]*\n){0,4}[^\n]*\Z")
@@ -76,6 +79,17 @@ def _is_left_over(package: Package, release: str, code: Mapping[str, bytes]) -> 
         if len(needing) >= _OUTWEIGHING * len(dead):
             return True
     return False
+
+
+def releases_tested_for(code: Mapping[str, bytes]) -> Iterator[Clue]:
+    """Those with which the code compares torch's version. Its authors knew of them."""
+    for path, data in code.items():
+        for found in (
+            x for start in _VERSIONS if start in data for x in re.finditer(re.escape(start) + _COMPARED, data)
+        ):
+            if was_released("torch", number := f"{int(found[1])}.{int(found[2])}"):
+                says, line = f"it tests for torch {number}", line_of(data, found)
+                yield Clue("torch", Span(Version(number)), Reason(basis=Basis.CODE, says=says, path=path, line=line))
 
 
 def headers_in_use(files: Mapping[str, bytes]) -> Iterator[Clue]:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from opforge.mend import rules
 from opforge.mend.python.methods import OF_DICTS, old_calls
 from opforge.mend.python.module import Module
-from opforge.mend.python.names import excused_among
+from opforge.mend.python.names import unguarded
 from opforge.mend.python.python2.editor import builtin
 from opforge.mend.python.python2.refusals import check_refusals
 from opforge.mend.python.python2.renamed import MODULES
@@ -48,15 +48,9 @@ def check_python2(module: Module) -> None:
     _check_modules(module)
     for rule, call, new in old_calls(module, OF_DICTS):
         module.report(rule, call, fix=new)
-    for node in _unguarded(module, r"setdefaultencoding\("):
+    for node in unguarded(module, r"setdefaultencoding\("):
         if isinstance(node, ast.Expr) and module.resolve(getattr(node.value, "func", node)) == "sys.setdefaultencoding":
             module.report(rules.PYTHON2, node, fix="pass")
-
-
-def _unguarded(module: Module, *patterns: str) -> list[ast.AST]:
-    nodes = module.nodes_with(*patterns)
-    excused = excused_among(module, nodes)
-    return [node for node in nodes if node not in excused]
 
 
 def _check_builtins(module: Module) -> None:
@@ -65,7 +59,7 @@ def _check_builtins(module: Module) -> None:
     used = {x: use for x, use in used.items() if re.search(use, text) and not _is_the_files_own(text, x)}
     code = without_prose(text) if used else ""
     suspects = {name: use for name, use in used.items() if re.search(use, code)}
-    nodes = _unguarded(module, *suspects.values())
+    nodes = unguarded(module, *suspects.values())
     calls = {node.func: node for node in nodes if isinstance(node, ast.Call)}
     reads = (x for x in nodes if isinstance(x, ast.Name) and isinstance(x.ctx, ast.Load) and x.id in suspects)
     for node in reads:
@@ -105,7 +99,7 @@ def _replace_builtin(module: Module, node: ast.Name, call: ast.Call | None) -> N
 
 def _check_modules(module: Module) -> None:
     named = (name for name in MODULES if name in module.words)
-    for node in _unguarded(module, *(rf"{start}\b{name}\b" for name in named for start in ("import .*", "from "))):
+    for node in unguarded(module, *(rf"{start}\b{name}\b" for name in named for start in ("import .*", "from "))):
         if isinstance(node, ast.Import) and any(_is_old(module, alias.name) for alias in node.names):
             module.report(rules.PYTHON2, node, fix=ast.unparse(ast.Import([*_renamed(module, node.names)])))
         elif isinstance(node, ast.ImportFrom) and not node.level and _is_old(module, old := node.module or ""):
