@@ -38,7 +38,7 @@ lint: .venv/dev .cache/torch/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --exclude 'opforge/(steps|injected)/' service/opforge $(STEPS)/install_packages.py benchmarks/*.py benchmarks/bridge/compile.py
 	$(WITH_TORCH) kernels/detops kernels/cuda_functions kernels/benchmarks/*.py examples/boxops/boxops benchmarks/bridge/calls.py
-	MYPYPATH=$(STEPS):$(INJECTED):$(INJECTED)/recorder $(WITH_TORCH) --explicit-package-bases --exclude 'install_packages|follow/' $(STEPS) $(INJECTED)
+	MYPYPATH=$(STEPS):$(STEPS)/for_a_library:$(INJECTED):$(INJECTED)/recorder $(WITH_TORCH) --explicit-package-bases --exclude 'install_packages|follow/' $(STEPS) $(INJECTED)
 	MYPYPATH=$(STEPS)/follow:$(STEPS)/follow/site $(WITH_TORCH) --explicit-package-bases $(STEPS)/follow
 
 images:  ## The images of compose.yaml, without a registry. Needs mmdebstrap.

@@ -1,6 +1,7 @@
 #!/bin/sh
 # Builds on an opforge server from any CI, with curl and jq, and downloads the wheels into dist/.
 # usage: OPFORGE_SERVER=URL OPFORGE_TOKEN=TOKEN build.sh KEY RECIPE TARGETS
+# RECIPE may be a release from the server's package index, such as mmcv-full==1.7.2.
 # KEY names this CI run, such as its id. With it, a retried request starts nothing new.
 set -eu
 
@@ -12,7 +13,8 @@ api() {
 field() { printf %s "$build" | jq -r "$1"; }
 refused() { echo "$build" >&2 && exit 1; }
 
-request=$(jq -n --arg recipe "$2" --arg targets "$3" '{recipe: $recipe, targets: [$targets]}')
+case $2 in *==*) kind=package ;; *) kind=recipe ;; esac
+request=$(jq -n --arg kind "$kind" --arg name "$2" --arg targets "$3" '{($kind): $name, targets: [$targets]}')
 build=$(api /v1/builds -H "Idempotency-Key: $1" -H "Content-Type: application/json" -d "$request") || refused
 while [ "$(field .state)" = queued ] || [ "$(field .state)" = running ]; do
     sleep 2

@@ -4,6 +4,9 @@ name: wheels
 
 on:
   workflow_dispatch:
+    inputs:
+      package:
+        description: A release to build in place of detops, such as mmcv-full==1.7.2
   push:
     tags: ["v*"]
 
@@ -23,8 +26,10 @@ jobs:
       - id: ask
         run: |
           matrix=$(curl -sS --fail-with-body -H "Authorization: Bearer $OPFORGE_TOKEN" \
-            "$OPFORGE_SERVER/v1/matrix?targets=all-cuda")
+            --get --data-urlencode "package=$PACKAGE" "$OPFORGE_SERVER/v1/matrix?targets=all-cuda")
           echo "matrix=$matrix" >> "$GITHUB_OUTPUT"
+        env:
+          PACKAGE: ${{ inputs.package }}
 
   wheel:
     needs: targets
@@ -38,8 +43,9 @@ jobs:
         with:
           python-version: "3.12"
       - run: pip install .  # in another repository, give opforge's git URL
-      - run: opforge build --target "$TARGET" --junit junit.xml  # add --require verified where cards are at hand
+      - run: opforge build "$PACKAGE" --target "$TARGET" --junit junit.xml  # with cards at hand, add --require verified
         env:
+          PACKAGE: ${{ matrix.package || 'detops' }}
           TARGET: ${{ matrix.target }}
       - uses: actions/upload-artifact@v7
         if: always()

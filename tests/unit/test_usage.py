@@ -9,7 +9,7 @@ def helped(*command):
 
 
 def test_help_writes_arguments_as_they_are_typed():
-    usages = {"revive": "PATH", "build": "[RECIPE]", "record": "RECIPE -- COMMAND...", "init": "[FOLDER]"}
+    usages = {"revive": "PATH", "build": "[RECIPE | LIBRARY]", "record": "RECIPE -- COMMAND...", "init": "[FOLDER]"}
     for name, arguments in usages.items():
         assert helped(name).splitlines()[0] == f"Usage: opforge {name} [OPTIONS] {arguments}"
     assert "\n  PATH  The repository's folder.\n" in helped("revive")

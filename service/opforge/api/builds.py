@@ -3,22 +3,21 @@
 import asyncio
 import time
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Header, Response
 from fastapi.concurrency import run_in_threadpool
-from pydantic import Field, field_validator
 
 from opforge.api.access import READ, Reader, needs
+from opforge.api.build_request import BuildRequest
+from opforge.api.releases import start_release
 from opforge.api.service import Before, Here, Limit, Name, Page, Service
 from opforge.api.uploads import stored_upload
 from opforge.base import archives
 from opforge.base.errors import Conflict, InvalidInput
-from opforge.catalog.descriptors import Descriptor
 from opforge.catalog.sources import Sources
 from opforge.catalog.targets import select
 from opforge.model.builds import Build
-from opforge.model.evidence import Sha256
 from opforge.pipeline import repair
 from opforge.scheduling import waiting
 from opforge.scheduling.submit import submit
@@ -27,22 +26,6 @@ from opforge.store.tokens import Token
 
 router = APIRouter(prefix="/v1", tags=["builds"])
 Key = Annotated[str | None, Header(max_length=200, pattern=r"^[ -~]*$")]
-Word = Annotated[str, Field(max_length=300)]
-
-
-class BuildRequest(Descriptor):
-    recipe: Word = "detops"
-    targets: list[Word] = Field(min_length=1, max_length=100, examples=[["sm_52", "sm_90"]])
-    source: Sha256 | None = Field(default=None, description="From `POST /v1/sources`. It takes the recipe's place.")
-    torch: Word | None = Field(default=None, description="For classic extensions: the exact torch.")
-    python: Word | None = Field(default=None, description="For classic extensions: the Python, such as 3.12.")
-    priority: int = Field(default=50, ge=0, le=100, description="Higher goes first.")
-    private: bool = Field(default=False, description="With `source`: only this token and admins get the build.")
-
-    @field_validator("targets", mode="before")
-    @classmethod
-    def _one_string_is_a_list(cls, value: Any) -> Any:
-        return [value] if isinstance(value, str) else value
 
 
 @router.post("/builds", status_code=202)
@@ -102,20 +85,19 @@ async def try_again(service: Service, build: str, token: Token | None, key: str 
     old, asked = await service.awaited.read(builds.get, build), await service.awaited.read(builds.request_of, build)
     if not (targets := [job.target for job in old.jobs if job.state in ("failed", "cancelled")]):
         raise Conflict(f"No job of the build {build} has failed or was cancelled.")
-    source = asked.source_digest if asked.uploaded else None
-    body = BuildRequest(
-        recipe=asked.recipe,
-        targets=targets,
-        source=source,
-        torch=asked.torch,
-        python=asked.python,
-        priority=asked.priority,
-        private=asked.private,
-    )
+    fields: dict[str, object] = {"targets": targets, "torch": asked.torch, "python": asked.python}
+    if order := asked.release:
+        fields |= {"package": order.package, "build_env": order.variables}
+        fields |= order.model_dump(include={"suite", "suite_with", "skip_tests"})
+    else:
+        fields |= {"recipe": asked.recipe, "source": asked.source_digest if asked.uploaded else None}
+    body = BuildRequest.model_validate(fields | {"priority": asked.priority, "private": asked.private})
     return await start_build(service, body, token, key)
 
 
 async def start_build(service: Service, body: BuildRequest, token: Token | None, key: str | None) -> Build:
+    if body.package is not None:
+        return await start_release(service, body, token, key)
     if not (digest := body.source):
         if body.private:
             raise InvalidInput("Only uploaded sources are built privately. Name them with `source`.")

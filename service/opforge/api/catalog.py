@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, Query
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from opforge.api.access import READ
 from opforge.api.service import Here
@@ -12,6 +12,7 @@ from opforge.base.errors import InvalidInput
 from opforge.catalog.load import ListedTarget
 from opforge.catalog.recipes import Recipe
 from opforge.catalog.targets import select
+from opforge.library.origins import release_of
 
 router = APIRouter(prefix="/v1", tags=["catalog"], dependencies=READ)
 
@@ -19,6 +20,7 @@ router = APIRouter(prefix="/v1", tags=["catalog"], dependencies=READ)
 class MatrixEntry(BaseModel):
     target: str
     backend: str
+    package: str | None = Field(default=None, exclude_if=lambda package: package is None)
 
 
 class Matrix(BaseModel):
@@ -42,7 +44,11 @@ def list_targets(service: Here) -> list[ListedTarget]:
 
 
 @router.get("/matrix")
-def matrix(service: Here, targets: Annotated[str, Query(max_length=2000)] = "all") -> Matrix:
+def matrix(
+    service: Here,
+    targets: Annotated[str, Query(max_length=2000)] = "all",
+    package: Annotated[str, Query(max_length=300, description="NAME==VERSION, which each job then names.")] = "",
+) -> Matrix:
     """A job matrix for `fromJSON` in GitHub Actions. `targets` takes names and groups, with commas between them."""
-    chosen = select([targets], service.catalog.targets)
-    return Matrix(include=[MatrixEntry(target=target.name, backend=target.backend) for target in chosen])
+    chosen, release = select([targets], service.catalog.targets), str(release_of(package)) if package else None
+    return Matrix(include=[MatrixEntry(target=x.name, backend=x.backend, package=release) for x in chosen])

@@ -18,6 +18,7 @@ from opforge.base.errors import Damaged
 from opforge.base.logs import event
 
 _BODY_LIMITS = {r"/v1/files/\w+": archives.OUTPUTS.size, "/v1/sources": archives.SOURCES.size, r".*/log": archives.MIB}
+_BODY_LIMITS |= {r"/v1/wheels/\w+/evidence": 4 * archives.MIB}  # it names each test that was skipped
 _BODY_LIMIT = 64 * 1024
 _POLICY = "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
 

@@ -9,21 +9,21 @@ from typing import Literal, TypeVar
 from opforge.base.errors import QueueFull, Unavailable
 
 T = TypeVar("T")
-Kind = Literal["uploads", "files"]
+Kind = Literal["uploads", "releases", "files"]
 
 AT_ONCE = 32
-"""Uploads of sources that are arriving or waiting for their turn. As many files from workers may be arriving."""
+"""Uploads of sources that are arriving or waiting for their turn. So may as many releases, and files from workers."""
 
 
 class Intake:
     def __init__(self) -> None:
-        self._busy = {"uploads": 0, "files": 0}
+        self._busy = {"uploads": 0, "releases": 0, "files": 0}
         self._reader = ThreadPoolExecutor(1, "uploads")  # always the same thread: malloc keeps memory for each
 
     @contextmanager
     def place(self, kind: Kind) -> Iterator[None]:
         if self._busy[kind] >= AT_ONCE:
-            refusal = QueueFull if kind == "uploads" else Unavailable  # which workers sit out
+            refusal = Unavailable if kind == "files" else QueueFull  # which workers sit out
             raise refusal(f"The server takes {AT_ONCE} {kind} at a time. Try again soon.")
         self._busy[kind] += 1
         try:

@@ -31,6 +31,8 @@ class Service:
     intake: Intake = field(default_factory=Intake)
     submitter: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(1))
     """The database takes one build at a time. More threads would only contend for the interpreter with every route."""
+    fetcher: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(1))
+    """One release at a time is in memory, and a slow index holds up no other kind of build."""
 
     @property
     def catalog(self) -> Catalog:

@@ -16,7 +16,7 @@ from opforge.api.files import BINARY_BODY
 from opforge.api.intake import Kind
 from opforge.api.service import Digest, Here, Service
 from opforge.base import archives
-from opforge.base.errors import InvalidInput, NotFound, Unauthenticated
+from opforge.base.errors import Forbidden, InvalidInput, NotFound, Unauthenticated
 from opforge.catalog.names import refuse_reserved, uploadable
 from opforge.catalog.sources import Sources, read_stream
 from opforge.store import damage, packages, workers
@@ -94,18 +94,23 @@ async def _received(service: Service, request: Request, kind: Kind) -> AsyncIter
 def _admit(service: Service, sources: Sources, digest: str, token: Token, private: bool) -> None:
     """A private wheel reaches no index, so it may have any name."""
     if not private:
+        if sources.library and sources.library.origin.kind == "index":
+            raise Forbidden("No upload may say that it is from the package index. Ask for NAME==VERSION as `package`.")
         name = uploadable(sources.recipe.name, service.catalog)
         # Sources that were accepted before a name was reserved keep building.
         if not (service.database.read(packages.owner, name) and _is_stored(service, digest)):
             refuse_reserved(sources)
-    alive = service.database.read(workers.alive, service.settings.worker_timeout)
-    engines = {worker.engine for worker in alive if worker.builds}
-    if engines == {"host"}:
-        raise InvalidInput("Uploaded code runs only in containers, and no worker here has a container engine.")
+    require_containers(service, "Uploaded code")
     with service.database.transaction() as connection:
         if not private:
             packages.claim(connection, name, token)
         add_reader(connection, sources.digest, token.name if private else ANYONE)
+
+
+def require_containers(service: Service, what: str) -> None:
+    alive = service.database.read(workers.alive, service.settings.worker_timeout)
+    if {worker.engine for worker in alive if worker.builds} == {"host"}:
+        raise InvalidInput(f"{what} runs only in containers, and no worker here has a container engine.")
 
 
 def _refuse_reserved_sources(body: IO[bytes]) -> None:

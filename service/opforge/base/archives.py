@@ -1,11 +1,13 @@
 """Folders in memory, and their archives. Whatever is read here may be hostile, so it is bounded and path-checked."""
 
 import bz2
+import calendar
 import gzip
 import hashlib
 import io
 import lzma
 import math
+import posixpath
 import re
 import shutil
 import tarfile
@@ -34,7 +36,17 @@ class Bounds:
 
 
 SOURCES = Bounds("A recipe's sources", 64 * MIB, 5_000)
-OUTPUTS = Bounds("A step's outputs", 512 * MIB, 10_000)
+LIBRARY = Bounds("A library", 256 * MIB, 20_000)
+OUTPUTS = Bounds("A step's outputs", 1024 * MIB, 50_000)
+
+
+@dataclass(frozen=True)
+class Unpacked:
+    files: Tree
+    links: dict[str, str]
+    """The text of each. A hard link is given as a symbolic one."""
+    times: list[float]
+    """When each file was last changed."""
 
 
 _Entry = tuple[str, int, Callable[[], IO[bytes]]]
@@ -120,6 +132,45 @@ def extract(stream: IO[bytes], bounds: Bounds, folder: Path, uncounted: Collecti
                 shutil.copyfileobj(content, file)
 
 
+def unpack_release(stream: io.BytesIO, bounds: Bounds) -> Unpacked:
+    """A tar or zip archive as its author made it, which may hold links."""
+    if _head(stream).startswith(b"PK"):
+        files = unzip(stream.getvalue(), bounds, "zip archive")
+        with zipfile.ZipFile(stream) as archive:
+            days = [member.date_time for member in archive.infolist() if 1 <= member.date_time[1] <= 12]
+            names = [x.filename for x in archive.infolist() if x.external_attr >> 28 == 0o12 and x.filename in files]
+        links = {name: files.pop(name).decode(errors="replace") for name in names}
+        return Unpacked(files, links, [calendar.timegm(day) for day in days])
+    found = Unpacked({}, {}, [])
+
+    def note(member: tarfile.TarInfo) -> None:
+        if member.isfile():
+            found.times.append(member.mtime)
+        else:
+            name = posixpath.normpath(member.name)
+            up = "../" * name.count("/") if member.islnk() and not member.linkname.startswith("/") else ""
+            found.links[name] = up + member.linkname
+        if len(found.links) > bounds.count:
+            raise too_large(bounds)
+
+    with _tar_errors():
+        found.files.update(_collect(_members(stream, bounds, note), bounds))
+    checked(dict.fromkeys(found.links, b"") | found.files, bounds)
+    return found
+
+
+def checked(tree: Tree, bounds: Bounds) -> Tree:
+    """Return a tree that an archive of it would give back."""
+    for _ in _checked(((name, len(data), io.BytesIO) for name, data in tree.items()), bounds):
+        pass
+    return tree
+
+
+def require_within(tree: Tree, bounds: Bounds) -> None:
+    if len(tree) > bounds.count or sum(map(len, tree.values())) > bounds.size:
+        raise too_large(bounds)
+
+
 def may_be_tar(stream: IO[bytes]) -> bool:
     """Tell from the first block. If not, `unpack` would find no file."""
     head = _head(stream)
@@ -131,13 +182,13 @@ def may_be_tar(stream: IO[bytes]) -> bool:
         return False
 
 
-def unzip(data: bytes, bounds: Bounds) -> Tree:
+def unzip(data: bytes, bounds: Bounds, kind: str = "wheel") -> Tree:
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             members = [member for member in archive.infolist() if not member.is_dir()]
             return _collect(((m.filename, m.file_size, partial(archive.open, m)) for m in members), bounds)
-    except (zipfile.BadZipFile, zlib.error, NotImplementedError) as error:
-        raise InvalidInput(f"This is not a whole wheel ({error}).") from error
+    except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, ValueError) as error:
+        raise InvalidInput(f"This is not a whole {kind} ({error}).") from error
 
 
 def _head(stream: IO[bytes]) -> bytes:
@@ -169,13 +220,16 @@ class _Meter:
         self.position += len(data)
         self.allowance -= len(data)
         if self.position > self._most:
-            raise _too_large(self._bounds)
+            raise too_large(self._bounds)
         if self.allowance < 0:
-            raise TooLarge(f"{_too_large(self._bounds)} A file's tar headers may hold 32 KiB: pack no attributes.")
+            raise TooLarge(f"{too_large(self._bounds)} A file's tar headers may hold 32 KiB: pack no attributes.")
         return data
 
 
-def _members(stream: IO[bytes], bounds: Bounds) -> Iterator[_Entry]:
+def _members(
+    stream: IO[bytes], bounds: Bounds, note: Callable[[tarfile.TarInfo], None] | None = None
+) -> Iterator[_Entry]:
+    """`note` hears of each file and link. Without it, a link is refused."""
     meter = _Meter(stream, bounds)
     with tarfile.open(fileobj=cast(IO[bytes], meter), mode="r|") as archive:
         folders = 0
@@ -183,14 +237,16 @@ def _members(stream: IO[bytes], bounds: Bounds) -> Iterator[_Entry]:
             archive.members.clear()  # type: ignore[attr-defined]  # or tarfile keeps every header
             folders += member.isdir()
             if folders > _FOLDERS_A_FILE * bounds.count or len(archive.pax_headers) > 16:
-                raise _too_large(bounds)
+                raise too_large(bounds)
             if member.size < 0:
                 raise tarfile.ReadError("a size is negative")
+            if note and (member.isfile() or member.issym() or member.islnk()):
+                note(member)
+            elif not member.isfile() and not member.isdir():
+                raise InvalidInput(f"{member.name!r} is a link or a device. Only files and folders are taken.")
             if member.isfile():
                 meter.allowance = member.size + _HEADERS
                 yield member.name, member.size, partial(cast(Callable[..., IO[bytes]], archive.extractfile), member)
-            elif not member.isdir():
-                raise InvalidInput(f"{member.name!r} is a link or a device. Only files and folders are taken.")
             meter.allowance = _HEADERS
         # A compressed archive's checksum comes last, and tarfile takes a damaged or missing header for the end.
         meter.allowance = math.inf
@@ -236,7 +292,7 @@ def _checked(
         files.add(name)
         folders |= parents
         if total > bounds.size or count > bounds.count:
-            raise _too_large(bounds)
+            raise too_large(bounds)
         if len(folders) > _FOLDERS_A_FILE * bounds.count:
             raise TooLarge(f"{bounds.what} may hold at most {_FOLDERS_A_FILE * bounds.count:,} folders.")
         if clash := (parents & files) | ({name} & folders):
@@ -245,5 +301,5 @@ def _checked(
             yield name, content
 
 
-def _too_large(bounds: Bounds) -> TooLarge:
+def too_large(bounds: Bounds) -> TooLarge:
     return TooLarge(f"{bounds.what} may hold at most {bounds.count:,} files and {bounds.size // MIB} MiB.")

@@ -57,6 +57,8 @@ class Settings(BaseSettings):
     """Certificates that image builds trust. Unset: `SSL_CERT_FILE`, else this machine's bundle."""
     conda_channel: str = "conda-forge"
     """Where toolchains come from: a channel's name, or the URL of a mirror."""
+    package_index: SecretStr | None = None
+    """The index that libraries' releases are fetched from. Unset: the one that pip takes on this machine."""
     hipcc: Path | None = None
     """The HIP compiler that the host engine uses for ROCm targets."""
     runtime_image: str | None = None

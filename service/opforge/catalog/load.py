@@ -47,7 +47,10 @@ class Catalog:
         if name in self.broken:
             raise InvalidInput(self.broken[name])
         if name not in self.recipes:
-            raise unknown("recipe", recipe, [*self.recipes, *self.broken])
+            known_ones = unknown("recipe", recipe, [*self.recipes, *self.broken])
+            raise InvalidInput(
+                f"{known_ones} A library from the package index is named with its version: NAME==VERSION."
+            )
         read, known = gather(*self.recipes[name]), self._sources.get(name)
         if known and (known.recipe, known.files) == (read.recipe, read.files):
             return known

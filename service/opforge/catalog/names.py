@@ -11,6 +11,7 @@ from pathlib import PurePosixPath
 from packaging.utils import canonicalize_name
 
 from opforge.base.errors import Forbidden
+from opforge.catalog import libraries
 from opforge.catalog.load import Catalog, load_catalog
 from opforge.catalog.sources import Sources
 
@@ -29,28 +30,30 @@ def uploadable(package: str, catalog: Catalog) -> str:
     return name
 
 
+def refuse_reserved_name(name: str, cure: str) -> None:
+    if _is_reserved(name):
+        raise Forbidden(f"The name {name!r} is reserved, as pip would take this package for the real one. {cure}")
+
+
 def refuse_reserved(sources: Sources) -> None:
     recipe, built_in = sources.recipe, _built_in_modules()
-    ours = {canonicalize_name(module.partition(".")[0]) for module in built_in}
-
-    def is_reserved(name: str) -> bool:
-        return canonicalize_name(name) in ours or bool(_TORCH_AND_KIN.fullmatch(canonicalize_name(name)))
-
-    if is_reserved(recipe.name):
-        raise Forbidden(
-            f"The name {recipe.name!r} is reserved, as pip would take this package for the real one. "
-            "Give the recipe another name."
-        )
+    refuse_reserved_name(recipe.name, "Give the recipe another name.")
     shipped = [PurePosixPath(path).name.removesuffix(".py") for path in (*recipe.packages, *recipe.modules)]
+    shipped += libraries.top_names(sources.files)
     # A recipe with no Python side is for a checkout, which may well have a `cuda_functions` of its own.
     for name in (extension.name for extension in recipe.extensions):
-        if recipe.packages or recipe.modules or name in built_in or name.partition(".")[0] == "torch":
+        if shipped or name in built_in or name.partition(".")[0] == "torch":
             shipped.append(name.partition(".")[0])
-    if taken := next(filter(is_reserved, shipped), None):
+    if taken := next(filter(_is_reserved, shipped), None):
         raise Forbidden(
             f"{recipe.name} would install files under {taken!r}, over those of another package. "
             "Rename that package, module or extension."
         )
+
+
+def _is_reserved(name: str) -> bool:
+    ours = {canonicalize_name(module.partition(".")[0]) for module in _built_in_modules()}
+    return canonicalize_name(name) in ours or bool(_TORCH_AND_KIN.fullmatch(canonicalize_name(name)))
 
 
 @cache

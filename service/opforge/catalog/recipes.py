@@ -65,6 +65,7 @@ Line = Annotated[str, Field(max_length=500), AfterValidator(_one_line)]
 Prose = Annotated[str, Field(max_length=500), AfterValidator(_prose)]
 RelativePath = Annotated[Line, AfterValidator(_relative)]
 Macro = Annotated[Line, AfterValidator(_macro)]
+PackageByName = Annotated[Line, AfterValidator(_by_name)]
 Several = Annotated[tuple[_T, ...], Field(fail_fast=True)]
 """Only its first wrong item is named: each complaint takes some kilobytes, and an upload may hold any number."""
 
@@ -114,6 +115,7 @@ class Extension(Descriptor):
     files: dict[RelativePath, OneFile] = Field(default={}, max_length=5000, exclude_if=lambda files: not files)
     written_for: WrittenFor = Field(default=WrittenFor(), exclude_if=lambda age: not age.torch)
     checkout_folder: RelativePath | None = None
+    plain_file: bool = Field(default=False, exclude_if=lambda plain: not plain)
 
     @property
     def all_include_dirs(self) -> tuple[str, ...]:
@@ -174,7 +176,7 @@ class Recipe(Descriptor):
     license_files: Several[RelativePath] = ()
     dependencies: Several[Annotated[Line, AfterValidator(lambda text: str(Requirement(text)))]] = ()
     suite: RelativePath | None = None
-    suite_dependencies: Several[Annotated[Line, AfterValidator(_by_name)]] = Field(default=(), max_length=32)
+    suite_dependencies: Several[PackageByName] = Field(default=(), max_length=100)
     extensions: tuple[Extension, ...] = Field(min_length=1, max_length=64)
 
     @field_validator("name")

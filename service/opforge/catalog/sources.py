@@ -16,9 +16,10 @@ from typing import IO
 from opforge.base import archives
 from opforge.base.archives import Tree
 from opforge.base.errors import InvalidInput, OpforgeError, TooLarge
-from opforge.catalog import recorded
+from opforge.catalog import libraries, recorded
 from opforge.catalog.descriptors import read_toml, validate
 from opforge.catalog.recipes import Extension, Recipe
+from opforge.model.libraries import LibraryInfo
 from opforge.tree import git
 from opforge.tree.files import is_hidden, walk
 from opforge.tree.includes import Includes, included_by
@@ -61,7 +62,14 @@ class Sources:
         return archives.tree_digest(self.native)
 
     @cached_property
+    def library(self) -> LibraryInfo | None:
+        """Set if these are a whole library's, and its recipe is one that opforge drafted."""
+        return libraries.about(self.files)
+
+    @cached_property
     def native(self) -> Tree:
+        if self.library:
+            return {name: data for name, data in self.files.items() if not name.startswith(f"{libraries.FOLDER}/")}
         return {name: data for name, data in self.files.items() if Path(name).suffix in NATIVE}
 
     @property
@@ -75,6 +83,8 @@ class Sources:
     @property
     def packages(self) -> Tree:
         """The Python side, laid out as it is installed."""
+        if self.library:
+            return archives.under(libraries.INSTALLED, self.files)
         tree = {Path(name).name: self.files[name] for name in self.recipe.modules}
         for folder in self.recipe.packages:
             tree |= archives.inside(Path(folder).name, archives.under(folder, self.files))
@@ -90,27 +100,33 @@ def read_folder(folder: Path) -> Sources:
 
 def read_archive(data: bytes) -> Sources:
     """A stored snapshot is known by its bytes, so it is not packed anew."""
-    sources = read_stream(io.BytesIO(data))
+    sources = read_stream(io.BytesIO(data), archives.LIBRARY)
     vars(sources)["archive"] = data
     return sources
 
 
-def read_stream(stream: IO[bytes]) -> Sources:
+def read_stream(stream: IO[bytes], bounds: archives.Bounds | None = None) -> Sources:
     """Read a snapshot, or a tar archive of a folder with a recipe at its top."""
     with tempfile.TemporaryDirectory() as scratch:
         folder, path = Path(scratch), Path(scratch, RECIPE_FILE)
-        archives.extract(stream, archives.SOURCES, folder, uncounted=(RECIPE_FILE, _SNAPSHOT_RECIPE))
+        archives.extract(stream, bounds or archives.SOURCES, folder, uncounted=(RECIPE_FILE, _SNAPSHOT_RECIPE))
         for settings in list(folder.rglob(".git")):  # git must take no orders from an upload
             shutil.rmtree(settings) if settings.is_dir() else settings.unlink(missing_ok=True)
         try:
             recipe = validate(Recipe, _uploaded_table(folder), path)
             if not (folder / recipe.source).resolve().is_relative_to(folder.resolve()):
                 raise InvalidInput(f"{path}: source: {recipe.source!r} leads outside the archive.")
-            return gather(recipe, path)
+            return _library(recipe, folder) if (folder / libraries.ABOUT).is_file() else gather(recipe, path)
         except (ValueError, RecursionError) as error:
             raise InvalidInput(f"The archive's recipe cannot be read: {error}.") from error
         except OpforgeError as error:
             raise type(error)(str(error).replace(f"{scratch}/", "")[:4000]) from None
+
+
+def _library(recipe: Recipe, folder: Path) -> Sources:
+    paths = (path for path in sorted(folder.rglob("*")) if path.is_file() and path != folder / _SNAPSHOT_RECIPE)
+    libraries.require_sound(recipe, files := archives.read_files(folder, paths, archives.LIBRARY))
+    return Sources(recipe, files)
 
 
 def _uploaded_table(folder: Path) -> object:
@@ -239,10 +255,13 @@ def _with_includes(files: set[Path], root: Path) -> set[Path]:
     return files
 
 
+def is_licence(name: str) -> bool:
+    return bool(_LICENCE.fullmatch(Path(name).name)) and Path(name).suffix not in NATIVE
+
+
 def _licences(files: set[Path], root: Path) -> Iterator[Path]:
     """Yield the licence files beside these files, and in the folders above them."""
     for folder in {parent for file in files for parent in file.parents if parent.is_relative_to(root)}:
         for path in folder.iterdir():
-            is_licence = _LICENCE.fullmatch(path.name) and path.suffix not in NATIVE
-            if is_licence and os.path.isfile(path) and path.resolve().is_relative_to(root):  # noqa: PTH113
+            if is_licence(path.name) and os.path.isfile(path) and path.resolve().is_relative_to(root):  # noqa: PTH113
                 yield path

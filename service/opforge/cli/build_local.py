@@ -34,9 +34,11 @@ def build_locally(settings: Settings, catalog: Catalog, plans: list[Plan], out: 
     make_folder(out)
     database = Database(settings)
     files = LocalFiles(settings.home, database)
-    if owner := plans[0].private_to:
-        database.write(private.add_reader, plans[0].sources.digest, owner)
-    files.ensure(plans[0].sources.digest, plans[0].sources.archive)
+    owner = plans[0].private_to
+    for sources in {plan.sources.digest: plan.sources for plan in plans}.values():
+        if owner:
+            database.write(private.add_reader, sources.digest, owner)
+        files.ensure(sources.digest, sources.archive)
     repair.look_at(database, files, plans)
     recipe = plans[0].sources.recipe.name
     build = Build(id=builds.new_id(), recipe=recipe, created_at=datetime.now(UTC), jobs=[], private=bool(owner))

@@ -12,18 +12,22 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from opforge.base.errors import InvalidInput, OpforgeError, unknown
-from opforge.base.words import trust_options
+from opforge.base.words import pip_with_requirements, trust_options
 from opforge.cli import options
 from opforge.cli.console import out
 from opforge.host.pythons import find_python, has_module
 
 if TYPE_CHECKING:
+    from packaging.requirements import Requirement
+
     from opforge.catalog.load import Catalog
     from opforge.model.builds import Wheel
 
 
 def install(
-    words: Annotated[list[str] | None, typer.Argument(metavar="[PACKAGE]", help="Default: detops.")] = None,
+    words: Annotated[
+        list[str] | None, typer.Argument(metavar="[PACKAGE]", help="A name, or NAME==VERSION. Default: detops.")
+    ] = None,
     server: Annotated[
         str | None, typer.Option(help="A server's URL, or the URL or folder of an export. OPFORGE_TOKEN holds a token.")
     ] = None,
@@ -35,8 +39,6 @@ def install(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Choose and explain, but install nothing.")] = False,
 ) -> None:
     """Install the wheel that fits this machine's cards, or the named ones, and that Python's torch."""
-    from packaging.utils import canonicalize_name
-
     from opforge.base.scrubbing import scrub
     from opforge.base.settings import load_settings
     from opforge.catalog.load import load_catalog
@@ -51,7 +53,11 @@ def install(
     package, targets = options.split_words(words, target, catalog)
     cards = [] if targets else options.own_cards(catalog, python).cards
     architectures = _named(targets, catalog) if targets else sorted({card.architecture for card in cards})
-    wheels = source.wheels(canonicalize_name(package))
+    wanted = _requirement(package)
+    held = source.wheels(package := wanted.name)
+    if not (wheels := [x for x in held if wanted.specifier.contains(x.info.version, prereleases=True)]) and held:
+        releases = ", ".join(dict.fromkeys(wheel.info.release for wheel in held))
+        raise InvalidInput(f"There is no wheel of {wanted} there. It has {releases}.")
     if not wheels and isinstance(source, FromExport):
         others = ", ".join(sorted({wheel.info.package for wheel in source.wheels()})) or "none"
         raise InvalidInput(f"The export has no wheel of {package!r}. Name one of its packages: {others}.")
@@ -72,8 +78,9 @@ def install(
         raise OpforgeError(_only_unverified(doubted[0][0]))
     if not ranking.fitting:
         names = " ".join(f"--target {name}" for name in _to_build(architectures, catalog))
-        where = "FOLDER_OF_ITS_RECIPE" if isinstance(source, FromExport) else f"{package} --server {scrub(source.url)}"
-        advice = f"opforge build {where} {names}"
+        advice = (
+            f"opforge build {_what_to_build(wheels[0], None if isinstance(source, FromExport) else source.url)} {names}"
+        )
         raise OpforgeError(f"No wheel fits, for the reasons above. To build one: {advice}")
     wheel, reason = ranking.fitting[0]
     if wheel.damaged:  # the next best is older code, which nobody asked for
@@ -84,18 +91,50 @@ def install(
     out.print(f"Chose {wheel.filename}: {reason}", style="green")
     index = f"{source.url}/simple/{wheel.channel}/{wheel.info.target}/"
     pin = f"{wheel.info.package}=={wheel.info.version}"
-    command = [*_installer(interpreter), "--no-deps"]
-    out.print(scrub(f"By hand, that is: {shlex.join([*command, *trust_options(index), '--index-url', index, pin])}"))
+    command = [*(installer := _installer(interpreter)), "--no-deps"]
+    by_hand = shlex.join([*command, *trust_options(index), "--index-url", index, pin])
+    if wheel.info.library:
+        by_hand = pip_with_requirements(shlex.quote(f"{source.url}{wheel.url}#sha256={wheel.sha256}"), source.url)
+    out.print(scrub(f"By hand, that is: {by_hand}"))
     if settings.secret and not isinstance(source, FromExport):
         out.print("If the server is private, put token:$OPFORGE_TOKEN@ before its name there.", style="dim")
     if not dry_run:
         # The chosen bytes are fetched here, so no other index can win, and the token reaches no command line.
         with tempfile.TemporaryDirectory() as scratch:
-            Path(scratch, Path(wheel.filename).name).write_bytes(source.download(wheel))
-            exact = ["--no-index", "--force-reinstall", f"{scratch}/{Path(wheel.filename).name}"]
-            variables = {name: value for name, value in os.environ.items() if name != "OPFORGE_TOKEN"}
-            if subprocess.run([*command, *exact], env=variables).returncode:
-                raise OpforgeError(f"{pin} could not be installed. The installer's message is above.")
+            (path := Path(scratch, Path(wheel.filename).name)).write_bytes(source.download(wheel))
+            if wheel.info.library:  # first, so that a requirement that cannot be had leaves all as it was
+                (pins := Path(scratch, "pins.txt")).write_text(
+                    f"torch=={str(machine.environment.torch).partition('+')[0]}\n"
+                )
+                _run([*installer, "--constraint", str(pins), str(path)], pin)
+            _run([*command, "--no-index", "--force-reinstall", str(path)], pin)
+
+
+def _run(command: list[str], pin: str) -> None:
+    variables = {name: value for name, value in os.environ.items() if name != "OPFORGE_TOKEN"}
+    if subprocess.run(command, env=variables).returncode:
+        raise OpforgeError(f"{pin} could not be installed. The installer's message is above.")
+
+
+def _requirement(text: str) -> "Requirement":
+    from packaging.requirements import InvalidRequirement, Requirement
+    from packaging.utils import canonicalize_name
+
+    try:
+        wanted = Requirement(text)
+    except InvalidRequirement:
+        raise InvalidInput(f"{text[:80]!r} is neither a package's name nor NAME==VERSION.") from None
+    wanted.name = canonicalize_name(wanted.name)
+    return wanted
+
+
+def _what_to_build(wheel: "Wheel", server: str | None) -> str:
+    from opforge.base.scrubbing import scrub
+
+    info, there = wheel.info, f" --server {scrub(server)}" if server else ""
+    if info.library:
+        return (f"{info.package}=={info.release}" if info.from_the_index else "ITS_SOURCE") + there
+    return info.package + there if server else "FOLDER_OF_ITS_RECIPE"
 
 
 def _only_unverified(wheel: "Wheel") -> str:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from opforge.base.errors import InvalidInput, NotFound, Unavailable
+from opforge.base.scrubbing import scrub
 from opforge.cli import options
 from opforge.cli.console import err, out
 from opforge.host.pythons import find_python
@@ -45,6 +46,9 @@ def verify(
     out.print(f"{result.verdict}: {result.reason}")
     for failure in result.failures:
         out.print(f"  {failure}")
+    for skip in result.skips:
+        how = "left out" if skip.on_request else "skipped"
+        out.print(scrub(f"  {sum(skip.tests.values())} {how}: {skip.reason}"), style="dim")
     if is_report and not settings.server:
         moved_here = _record(settings, result)
         out.print(f"Recorded in {settings.home}. {moved_here.filename} is {moved_here.channel}.")

@@ -11,8 +11,7 @@ from opforge.mend import rules
 from opforge.mend.findings import Finding
 from opforge.mend.source import Source, folder_of
 from opforge.project.age.statements import is_manual
-
-_PATH = re.compile(r"""^[ \t]*path[ \t]*=[ \t]*"?([^"\r\n]*[^"\s])""", re.MULTILINE)
+from opforge.tree.submodules import PATH
 
 
 def check_submodules(root: Path, scripts: Sequence[Source], code: Sequence[Source]) -> Iterator[Finding]:
@@ -20,7 +19,7 @@ def check_submodules(root: Path, scripts: Sequence[Source], code: Sequence[Sourc
     lists = [script for script in scripts if posixpath.basename(script.path) == ".gitmodules"]
     builds = [script for script in scripts if script not in lists and not is_manual(script.path)]
     for listing in lists:
-        for match in _PATH.finditer(listing.text):
+        for match in PATH.finditer(listing.text):
             path = posixpath.normpath(posixpath.join(folder_of(listing.path), match[1]))
             if path.startswith(("/", "../")) or not _is_empty(root / path):
                 continue

@@ -11,6 +11,7 @@ from packaging.version import Version
 
 from opforge.api import simple
 from opforge.api.templating import environment
+from opforge.base.words import pip_with_requirements
 from opforge.catalog.targets import Target
 from opforge.export import manifest
 from opforge.model.builds import Wheel, WheelDetail
@@ -24,6 +25,7 @@ _templates = environment.overlay(
     loader=jinja2.ChoiceLoader([jinja2.PackageLoader("opforge.export"), jinja2.PackageLoader("opforge.api")])
 )
 _templates.filters = environment.filters | {"ago": environment.filters["time"]}  # a file is read long after
+_templates.filters["pip_with_requirements"] = pip_with_requirements
 
 
 @dataclass(frozen=True)
@@ -45,9 +47,12 @@ class PackageWheels:
 
 
 def kind(wheel: Wheel) -> tuple[str, ...]:
-    """Wheels of one kind take each other's place. A classic one stands only for its own torch and Python."""
+    """Wheels of one kind take each other's place. A classic one stands only for its own torch and Python, and a
+    library's for its own version.
+    """
     info = wheel.info
-    return (info.package, info.target, *((info.torch, info.python) if info.abi == "classic" else ()))
+    classic = (info.torch, info.python) if info.abi == "classic" else ()
+    return (info.package, info.target, *classic, *([info.release] if info.library else []))
 
 
 def render(wheels: Sequence[WheelDetail], withdrawn: list[Wheel], targets: Mapping[str, Target]) -> dict[str, bytes]:
@@ -100,6 +105,7 @@ def _package(name: str, wheels: Sequence[Wheel], order: list[str]) -> PackageWhe
     own.sort(key=lambda wheel: (Version(wheel.info.version), wheel.filename), reverse=True)
     places = {target: place for place, target in enumerate(order)}
     own.sort(key=lambda wheel: (places.get(wheel.info.target, len(order)), wheel.info.target))
+    own.sort(key=lambda wheel: Version(wheel.info.release if wheel.info.library else "0"), reverse=True)
     kinds: dict[tuple[str, ...], list[Wheel]] = {}
     for wheel in own:
         if not wheel.withdrawn and not wheel.yanked:

@@ -3,10 +3,11 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import computed_field
+from pydantic import Field, computed_field
 
 from opforge.base.progress import StepTime
 from opforge.model.evidence import Attestation
+from opforge.model.libraries import LibraryInfo
 from opforge.model.terms import Abi, Backend, Frozen
 
 State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
@@ -32,6 +33,17 @@ class BuildInfo(Frozen):
     """Likewise."""
     imports: list[str]
     suite_dependencies: list[str] = []  # noqa: RUF012
+    library: LibraryInfo | None = Field(default=None, exclude_if=lambda library: library is None)
+    """Set for a whole library, which was built with no recipe."""
+
+    @property
+    def release(self) -> str:
+        """Its version without the part that opforge adds."""
+        return self.version.partition("+")[0]
+
+    @property
+    def from_the_index(self) -> bool:
+        return bool(self.library and self.library.origin.kind == "index")
 
     @property
     def requires_python(self) -> str:
@@ -131,6 +143,8 @@ class Build(Frozen):
     created_at: datetime
     jobs: list[Job]
     private: bool = False
+    package: str | None = None
+    """NAME==VERSION, for a release from the package index."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property

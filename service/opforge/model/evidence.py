@@ -43,6 +43,8 @@ class AuditReport(Frozen):
 class Counts(Frozen):
     passed: Count = 0
     gpu_passed: Count = 0
+    native_passed: Count = 0
+    """Of a library's own tests: those that were seen to call the wheel's native code, on the card if there is one."""
     failed: Count = 0
     """Assertions that did not hold: wrong results."""
     errors: Count = 0
@@ -59,6 +61,16 @@ class Replayed(Frozen):
     disagreed: Count = 0
 
 
+class Skipped(Frozen):
+    """Those of a library's own tests that did not run for one reason."""
+
+    reason: Text
+    on_request: bool = False
+    """Whether `--skip-test` left them out, and not the suite itself."""
+    tests: dict[Text, Count] = Field(max_length=3000)
+    """Each function or file, with the number of its cases."""
+
+
 class Observed(Frozen):
     """What the run itself saw."""
 
@@ -70,6 +82,7 @@ class Observed(Frozen):
     failures: list[Text] = Field(default=[], max_length=20)
     problem: Text | None = None
     recordings: list[Replayed] = Field(default=[], max_length=20)
+    skips: list[Skipped] = Field(default=[], max_length=3000)
 
 
 class ParityReport(Observed):
@@ -79,6 +92,8 @@ class ParityReport(Observed):
     mode: Literal["cpu", "native", "ptx"]
     architecture: Architecture | None = None
     """Which of the wheel's code ran."""
+    of_a_library: bool = False
+    """Such a suite marks no test `gpu`, and skips for optional packages."""
     driver: Text | None = None
     seconds: float = Field(default=0, ge=0, le=10**9)
 
@@ -97,6 +112,8 @@ class ParityReport(Observed):
             against = _of_recording("disagrees", [(each.made_on, each.disagreed) for each in self.recordings])
             return f"{self.counts.failed} of the tests gave wrong results on {where}{against}"
         against = _of_recording("agrees", [(each.made_on, each.agreed) for each in self.recordings])
+        if self.of_a_library:
+            against = f". {self.counts.native_passed} ran its native code there, and {self.counts.skipped} did not run"
         return self._doubt() or f"{self.counts.passed} test{'s' * (self.counts.passed != 1)} passed on {where}{against}"
 
     def _doubt(self) -> str | None:
@@ -106,10 +123,14 @@ class ParityReport(Observed):
             (self.suite_sha256 is None, "the recipe has no parity suite"),
             (on_card and not self.card, "the run saw no card"),
             (self.counts.errors, f"{self.counts.errors} of the tests could not run"),
-            (self.counts.skipped, f"{self.counts.skipped} of the tests were skipped"),
+            (self.counts.skipped and not self.of_a_library, f"{self.counts.skipped} of the tests were skipped"),
             (not self.counts.passed, "no test ran"),
-            (on_card and not self.counts.gpu_passed, "no test marked `gpu` ran"),
         ]
+        if self.of_a_library:
+            where = " on the card" if on_card else ""
+            doubts += [(not self.counts.native_passed, f"no test was seen to run the wheel's native code{where}")]
+        else:
+            doubts += [(on_card and not self.counts.gpu_passed, "no test marked `gpu` ran")]
         return next((text for applies, text in doubts if applies), None)
 
 

@@ -14,7 +14,7 @@ from opforge.base.logs import event
 from opforge.store import damage
 from opforge.store.database import Database
 
-_SHELVES = ("libraries", "objects")
+_SHELVES = ("libraries", "objects", "snapshots")
 
 
 @dataclass(frozen=True)

@@ -91,7 +91,7 @@ def describe_library(extension: Extension, files: Tree, target: Target, toolchai
     is_cxx = any(name.endswith(".c") and file.language == "c++" for name, file in extension.files.items())
     return Library(
         name=extension.module,
-        path=f"{extension.module.replace('.', '/')}.{suffix}.so",
+        path=extension.module.replace(".", "/") + (".so" if extension.plain_file else f".{suffix}.so"),
         backend=backend,
         abi=extension.abi,
         serves_cpu=extension.backend != "gpu",

@@ -1,6 +1,7 @@
 """Runs the suite that a wheel carries, on the CPU or on one card."""
 
 import json
+import re
 import time
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -19,6 +20,8 @@ from opforge.engines.base import Engine, SiteRuntime, Step
 from opforge.host.cards.card import Card
 from opforge.model.builds import BuildInfo
 from opforge.model.evidence import Observed, ParityReport
+
+_SCRIPTS = ("parity.py", "for_a_library/own_tests.py", "for_a_library/native_calls.py")
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ class OpenWheel:
 def open_wheel(data: bytes) -> OpenWheel:
     files = archives.unzip(data, archives.OUTPUTS)
     try:
-        described = next(name for name in files if name.endswith(".dist-info/opforge/build.json"))
+        described = next(name for name in files if re.fullmatch(r"[^/]+\.dist-info/opforge/build\.json", name))
         info = BuildInfo.model_validate_json(files[described])
     except (StopIteration, ValidationError):
         raise InvalidInput("This wheel was not built by opforge, so it carries no parity suite.") from None
@@ -66,15 +69,17 @@ def run_parity(
         holds = ", ".join(wheel.info.architectures) or "no GPU code"
         raise InvalidInput(f"{card.name} ({card.architecture}) cannot run this wheel, which holds {holds}.")
     modules = [name for name, data in wheel.files.items() if name.endswith(".so") and b"\0PyInit_" in data]
+    library = wheel.info.library
     job = {
         "card": card and card.architecture,
         "imports": wheel.info.imports,
         "modules": [name for name in modules if name not in unloadable],
         "packages": [x.name for x in map(Requirement, wheel.info.suite_dependencies) if not x.marker],
+        "library": library and library.model_dump(include={"tests", "left_out"}),
     }
     if isinstance(place, Environment):
         place = place.with_packages(wheel.info.suite_dependencies, wheel.info.torch)
-    inputs = {"parity.py": (STEPS / "parity.py").read_bytes(), "job.json": json.dumps(job).encode()}
+    inputs = {name: (STEPS / name).read_bytes() for name in _SCRIPTS} | {"job.json": json.dumps(job).encode()}
     inputs |= archives.inside("site", wheel.files) | archives.inside("suite", wheel.suite)
     started = time.monotonic()
     try:
@@ -96,6 +101,7 @@ def run_parity(
         suite_sha256=wheel.suite_sha256,
         mode=code.mode if code else "cpu",
         architecture=code.architecture if code else None,
+        of_a_library=bool(library),
         driver=card.driver if card else None,
         seconds=round(time.monotonic() - started, 1),
     )

@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 from opforge.base import archives
 from opforge.base.archives import Tree
 from opforge.base.settings import Settings
+from opforge.catalog import libraries
 from opforge.catalog.toolchains import STABLE_TORCH
 from opforge.engines.dockerfiles import dockerfile, environment_context
 from opforge.model.builds import BuildInfo
@@ -31,16 +32,23 @@ def build_info(plan: Plan, revision: int) -> BuildInfo:
         abi=plan.abi,
         torch=toolchain.torch or f"{STABLE_TORCH}.0",
         python=plan.python,
-        imports=python or native,
+        imports=_packages_of_library(plan) if plan.sources.library else python or native,
         suite_dependencies=list(recipe.suite_dependencies),
+        library=plan.sources.library,
     )
+
+
+def _packages_of_library(plan: Plan) -> list[str]:
+    """Its wheel may also hold its tools and its examples, which need not import."""
+    own = {plan.sources.recipe.name.replace("-", "_"), *(x.name.partition(".")[0].lower() for x in plan.libraries)}
+    return [name for name in libraries.top_names(plan.sources.files) if name.lower() in own]
 
 
 def wheel_contents(plan: Plan, revision: int) -> Tree:
     """The suite travels in the wheel, so that the wheel alone is enough to verify it."""
     recipe, info = plan.sources.recipe, build_info(plan, revision)
     torch = f"torch=={info.torch.partition('+')[0]}" if info.abi == "classic" else f"torch>={STABLE_TORCH}"
-    metadata = [f"Metadata-Version: {2.4 if recipe.license_files else 2.1}"]
+    metadata = [f"Metadata-Version: {2.4 if recipe.license_files or info.library else 2.1}"]
     metadata += [f"Name: {recipe.name}", f"Version: {info.version}"]
     metadata += [f"License-File: {name}" for name in recipe.license_files]
     metadata += [f"Summary: {recipe.summary}"] if recipe.summary else []
@@ -48,20 +56,24 @@ def wheel_contents(plan: Plan, revision: int) -> Tree:
     metadata += [f"Requires-Dist: {requirement}" for requirement in (torch, *recipe.dependencies)]
     wheel = ["Wheel-Version: 1.0", "Generator: opforge", "Root-Is-Purelib: false", f"Tag: {plan.python_tag}-{PLATFORM}"]
     described = info.model_dump_json(indent=2).encode()
-    dist_info = {"METADATA": _lines(metadata), "WHEEL": _lines(wheel), "opforge/build.json": described}
+    dist_info = archives.under(libraries.DIST_INFO, plan.sources.files) if info.library else {}
+    dist_info["METADATA"] = _lines(metadata) + dist_info.get("METADATA", b"")
+    dist_info |= {"WHEEL": _lines(wheel), "opforge/build.json": described}
     if plan.private:  # so no other wheel has the same bytes
         dist_info["opforge/private"] = _lines([plan.digest])
     dist_info |= archives.inside("opforge/suite", plan.sources.suite) | archives.inside(
         "licenses", plan.sources.licences
     )
     own = {f"{info.imports[0]}/_build.json": described} if recipe.packages else {}
+    if info.library:
+        own |= archives.inside(f"{plan.stem(revision)}.data", archives.under(libraries.DATA, plan.sources.files))
     own |= {path: data for library in plan.libraries for path, data in library.python_files.items()}
     return plan.sources.packages | own | archives.inside(f"{plan.stem(revision)}.dist-info", dist_info)
 
 
 def compile_inputs(plan: Plan, revision: int, compiled: Tree) -> Tree:
-    libraries = [asdict(library) | {"units": [*map(asdict, units(plan, library))]} for library in plan.libraries]
-    described = {"filename": plan.filename(revision), "torch": plan.toolchain.torch, "libraries": libraries}
+    to_make = [asdict(library) | {"units": [*map(asdict, units(plan, library))]} for library in plan.libraries]
+    described = {"filename": plan.filename(revision), "torch": plan.toolchain.torch, "libraries": to_make}
     bindings = {binding_path(library): library.binding.encode() for library in plan.libraries if library.binding}
     return (
         compile_scripts()

@@ -136,11 +136,14 @@ class Pipeline:
         unloadable = [library.path for library in plan.libraries if not library.loads_without_gpu]
         for_cpu = [library.path for library in plan.libraries if library.serves_cpu]
         whole = bool(for_cpu) and set(for_cpu).isdisjoint(unloadable)
+        if plan.sources.library:  # its Python needs its requirements, and its tests may count on a card
+            whole = plan.target.backend == "cpu" and bool(wheel.suite)
         if len(unloadable) == len(plan.libraries) or plan.toolchain.own_torch:  # `revive` imports it in that Python
             return []
         progress.step("CPU parity" if whole and wheel.suite else "import")
         wheel = wheel if whole else wheel.libraries_alone()
-        report = run_parity(wheel, plan.toolchain.cpu_runtime, None, self.engine, progress, unloadable)
+        place = self._runtime(wheel.info) if whole and plan.sources.library else plan.toolchain.cpu_runtime
+        report = run_parity(wheel, place, None, self.engine, progress, unloadable)
         counts = report.counts
         nothing_to_run = (counts.need_card or not wheel.suite) and counts == Counts(need_card=counts.need_card)
         if report.verdict != "passed" and (report.problem or not nothing_to_run):

@@ -136,8 +136,10 @@ class Repairs:
         sources = repair.sources(self.check.files, catalog, digest)
         [target] = select([info.target], catalog.targets)
         plan = make_plan(catalog, sources, target, *((info.torch, info.python) if info.abi == "classic" else ()))
-        plan, pipeline = replace(plan, uploader=database.read(packages.uploader, digest)), self.pipeline()
-        if database.read(packages.was_uploaded, digest) and not pipeline.engine.isolates:
+        is_a_release = database.read(packages.owner, info.package) == packages.INDEX
+        uploader = packages.INDEX if is_a_release else database.read(packages.uploader, digest)
+        plan, pipeline = replace(plan, uploader=uploader), self.pipeline()
+        if (is_a_release or database.read(packages.was_uploaded, digest)) and not pipeline.engine.isolates:
             raise OpforgeError("Uploaded code runs only in containers. Run this where Docker is, as on a worker.")
         with self.showing(f"{info.package} {info.version}") as progress:
             if pipeline.restore(plan, wheel, progress):

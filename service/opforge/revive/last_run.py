@@ -3,18 +3,16 @@
 import json
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import cache
-from importlib.metadata import version
 
 from opforge.base import archives
-from opforge.base.settings import DATA, PACKAGE
 from opforge.model.terms import Frozen
 from opforge.project.build.variables import withheld
 from opforge.project.revived import RECORD
 from opforge.revive import writing
 from opforge.revive.journal import JOURNAL, State
 from opforge.revive.report import Revival
-from opforge.tree.files import STATE_FOLDER, walk
+from opforge.tree.files import STATE_FOLDER
+from opforge.tree.own_code import own_code
 from opforge.tree.snapshot import Snapshot
 
 LAST_RUN = f"{STATE_FOLDER}/last-run.json"
@@ -33,7 +31,7 @@ def fingerprint(snapshot: Snapshot, given: object, results: Iterable[str], asked
     """Of the bytes themselves: a file's time says neither that it has changed, nor that it has not."""
     root = snapshot.root
     states = [State.of(writing.read(root, name)) for name in (*results, RECORD, JOURNAL, f"{STATE_FOLDER}/.gitignore")]
-    return archives.sha256(ascii([_opforge(), str(root), snapshot.digest, given, states, withheld(asked, {})]).encode())
+    return archives.sha256(ascii([own_code(), str(root), snapshot.digest, given, states, withheld(asked, {})]).encode())
 
 
 def report_if_unchanged(snapshot: Snapshot, given: object) -> Revival | None:
@@ -42,11 +40,3 @@ def report_if_unchanged(snapshot: Snapshot, given: object) -> Revival | None:
         if last.fingerprint == fingerprint(snapshot, given, last.results, last.asked):
             return last.report
     return None
-
-
-@cache
-def _opforge() -> list[str]:
-    """Its own code, and the library through which it rewrites Python."""
-    folders = [PACKAGE, DATA / "bridge", DATA / "dockerfiles"]
-    trees = ({name: (folder / name).read_bytes() for name in walk(folder)} for folder in folders)
-    return [*map(archives.tree_digest, trees), version("libcst")]

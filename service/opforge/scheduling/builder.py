@@ -62,8 +62,15 @@ class Builder:
             progress.stop.set()
 
     def _build(self, pipeline: Pipeline, claim: Claim, progress: JobProgress) -> None:
-        sources = repair.sources(pipeline.files, pipeline.catalog, claim.source_digest)
         [target] = select([claim.attempt.target], pipeline.catalog.targets)
+        if claim.release:
+            from opforge.scheduling import releases  # which takes a second, for what mends Python
+
+            sources = releases.snapshot(
+                claim.release, target, "classic" if claim.torch else "portable", pipeline, progress
+            )
+        else:
+            sources = repair.sources(pipeline.files, pipeline.catalog, claim.source_digest)
         plan = make_plan(pipeline.catalog, sources, target, claim.torch, claim.python)
         plan = replace(plan, private=claim.private, uploader=claim.uploader)
         if pipeline.engine.capability not in able_to(needed := needs(plan, uploaded=claim.uploaded)):

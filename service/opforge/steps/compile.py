@@ -178,7 +178,8 @@ def build(inputs: Path, outputs: Path) -> None:
             (outputs / "failures" / name).write_text(output[: 2**20])
         sys.exit(f"error: these did not compile: {', '.join(failures)}")
     for path in Path("wheel").rglob("*"):
-        path.chmod(0o755 if path.is_dir() or path.suffix == ".so" else 0o644)
+        is_a_program = path.is_dir() or path.suffix == ".so" or path.read_bytes().startswith(b"#!")
+        path.chmod(0o755 if is_a_program else 0o644)
     with WheelFile(plan["filename"], "w") as wheel:
         wheel.write_files("wheel")
     shutil.copyfile(plan["filename"], outputs / plan["filename"])

@@ -3,7 +3,7 @@
 usage: parity.py IN OUT
 
 IN holds `job.json`, the wheel's files in `site/`, and the tests in `suite/`. Without a card in the job, the tests
-marked `gpu` are left out, and so are those that skip for want of one.
+marked `gpu` are left out, and so are those that skip for want of one. A library's own tests have rules of their own.
 """
 
 import importlib.metadata
@@ -19,7 +19,10 @@ from collections import Counter, defaultdict
 from collections.abc import Generator
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from own_tests import OwnTests
 
 # These come from the machine, even where a test has turned one into a failed assertion.
 MACHINE_FAULT = re.compile(
@@ -88,7 +91,7 @@ def allocations() -> int:
     return int(torch.cuda.memory_stats().get("allocation.all.allocated", 0))
 
 
-def run_suite(suite: Path, on_card: bool, result: dict[str, Any]) -> None:
+def run_suite(suite: Path, on_card: bool, own: "OwnTests | None", result: dict[str, Any]) -> None:
     import pytest
 
     counts: Counter[str] = Counter()
@@ -101,13 +104,13 @@ def run_suite(suite: Path, on_card: bool, result: dict[str, Any]) -> None:
 
     def wants_card(report: pytest.CollectReport | pytest.TestReport) -> bool:
         reason = report.longrepr[2] if report.skipped and isinstance(report.longrepr, tuple) else ""
-        return not on_card and bool(WANTS_CARD.search(reason)) and "could not import" not in reason
+        return not on_card and not own and bool(WANTS_CARD.search(reason)) and "could not import" not in reason
 
     class Recorder:
         allocated = 0
 
         def pytest_deselected(self, items: list[pytest.Item]) -> None:
-            counts["need_card"] += len(items)
+            counts["skipped" if own else "need_card"] += len(items)
 
         def pytest_runtest_logstart(self) -> None:
             self.allocated = allocations()
@@ -115,6 +118,8 @@ def run_suite(suite: Path, on_card: bool, result: dict[str, Any]) -> None:
         def pytest_collectreport(self, report: pytest.CollectReport) -> None:
             if wants_card(report):
                 counts["need_card"] += 1
+            elif report.skipped and own:
+                counts["skipped"] += 1
             elif not report.passed:
                 counts["skipped" if report.skipped else "errors"] += 1
                 failures.append(f"{report.nodeid}: {report.longreprtext.strip().splitlines()[-1]}"[:300])
@@ -143,7 +148,11 @@ def run_suite(suite: Path, on_card: bool, result: dict[str, Any]) -> None:
     (suite.parent / "pytest.ini").write_text("[pytest]\nmarkers = gpu: needs a card\n")
     os.chdir(suite)
     arguments = ["-q", "--tb=short", "--maxfail=50", "--color=no", "-p", "no:cacheprovider", "--rootdir=."]
-    status = pytest.main([*arguments, *([] if on_card else ["-m", "not gpu"]), "."], plugins=[Recorder()])
+    arguments += [*([] if on_card else ["-m", "not gpu"]), *(own.arguments() if own else ["."])]
+    status = pytest.main(arguments, plugins=[Recorder(), *filter(None, [own])])
+    if own:
+        counts.update(native_passed=own.native_passed, skipped=own.files_left_out)
+        result["skips"] = own.skips()
     replayed = [{"made_on": made_on, **outcomes} for made_on, outcomes in sorted(recordings.items())]
     result.update(counts=counts, failures=failures[:20], recordings=replayed[:20])
     if status not in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED) and not failures:
@@ -161,17 +170,21 @@ def main(inputs: Path, outputs: Path) -> None:
     try:
         result["torch"] = str(importlib.import_module("torch").__version__)
         check_modules(inputs / "site", job["modules"], result)  # before CUDA starts, which a fork does not survive
-        for name in job["packages"]:
+        for name in () if job["library"] else job["packages"]:  # one that it requires may be there under another name
             if not any(importlib.metadata.distributions(name=name)):
                 raise RuntimeError(f"the suite needs the package {name}, which {sys.executable} lacks")
         if job["card"]:
             look_at_card(job["card"], result)
+        has_suite, own = (inputs / "suite").exists(), None
+        if job["library"] and has_suite:
+            sys.path.append(str(inputs / "for_a_library"))
+            own = importlib.import_module("own_tests").OwnTests(inputs, job)
         for name in job["imports"]:
             origin = importlib.import_module(name).__file__
             if origin and not origin.startswith(site):
                 raise RuntimeError(f"{name} came from {origin}, and not from the wheel")
-        if (inputs / "suite").exists():
-            run_suite(inputs / "suite", bool(job["card"]), result)
+        if has_suite:
+            run_suite(inputs / "suite", bool(job["card"]), own, result)
     except Exception as error:
         traceback.print_exc()
         result["problem"] = f"{type(error).__name__}: {error}"[:1000]

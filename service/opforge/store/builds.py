@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import sqlalchemy as sa
@@ -10,11 +10,12 @@ from sqlalchemy import Connection, RowMapping
 
 from opforge.base.errors import Conflict, NotFound
 from opforge.model.builds import ACTIVE, Build, Job
+from opforge.model.libraries import ReleaseOrder
 from opforge.store import wheels
 from opforge.store.schema import builds, jobs, now
 from opforge.store.tokens import Token
 
-_HEADS = sa.select(builds.c.seq, builds.c.id, builds.c.recipe, builds.c.created_at, builds.c.private)
+_HEADS = sa.select(builds.c.seq, builds.c.id, builds.c.recipe, builds.c.created_at, *builds.c["private", "release"])
 _BY_ID = _HEADS.where(builds.c.id == sa.bindparam("id"))
 _COUNT = sa.select(sa.func.count()).where(jobs.c.state == sa.bindparam("state"))
 _JOBS = sa.select(jobs).where(jobs.c.build.in_(sa.bindparam("ids", expanding=True))).order_by(jobs.c.seq)
@@ -33,6 +34,7 @@ class NewBuild:
     uploader: str | None = None
     """The name of the token that asked for a build of uploaded sources."""
     private: bool = False
+    release: ReleaseOrder | None = None
 
 
 def new_id() -> str:
@@ -41,7 +43,7 @@ def new_id() -> str:
 
 def create(connection: Connection, new: NewBuild, job_rows: Sequence[dict[str, Any]]) -> str:
     build = new_id()
-    connection.execute(builds.insert(), vars(new) | {"id": build})
+    connection.execute(builds.insert(), vars(new) | {"id": build, "release": new.release and new.release.model_dump()})
     for row in job_rows:
         finished_at = None if row["state"] == "queued" else now()
         connection.execute(jobs.insert(), row | {"build": build, "recipe": new.recipe, "finished_at": finished_at})
@@ -68,8 +70,12 @@ def get(connection: Connection, build: str) -> Build:
 def request_of(connection: Connection, build: str) -> NewBuild:
     query = sa.select(*builds.c[tuple(field.name for field in fields(NewBuild))]).where(builds.c.id == build)
     if row := connection.execute(query).first():
-        return NewBuild(*row)
+        return replace(NewBuild(*row), release=as_order(row.release))
     raise NotFound(f"There is no build {build!r}.")
+
+
+def as_order(stored: object) -> ReleaseOrder | None:
+    return ReleaseOrder.model_validate(stored) if stored else None
 
 
 def page(
@@ -116,4 +122,7 @@ def _with_jobs(connection: Connection, heads: Sequence[RowMapping]) -> list[Buil
     of: dict[str, list[Job]] = {head["id"]: [] for head in heads}
     for row in rows:
         of[row["build"]].append(Job.model_validate({**row, "wheel": found.get(row["wheel"])}))
-    return [Build.model_validate({**head, "jobs": of[head["id"]]}) for head in heads]
+    packages = {head["id"]: order.package for head in heads if (order := as_order(head["release"]))}
+    return [
+        Build.model_validate({**head, "jobs": of[head["id"]], "package": packages.get(head["id"])}) for head in heads
+    ]

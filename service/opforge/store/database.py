@@ -21,7 +21,7 @@ from opforge.store import disks, sqlite
 P = ParamSpec("P")
 T = TypeVar("T")
 
-REVISION = "0004"
+REVISION = "0005"
 MIGRATIONS = Path(__file__).with_name("migrations")
 _MIGRATION_LOCK = 0x6F70666F
 _SPOILED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)

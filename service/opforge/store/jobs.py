@@ -6,7 +6,7 @@ may run. So the highest revision is that of the latest request, and no worker wa
 
 import secrets
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
 
@@ -16,6 +16,8 @@ from sqlalchemy import Connection
 from opforge.base.errors import NotFound, Stopped
 from opforge.engines.base import Capability
 from opforge.model.builds import ACTIVE, State
+from opforge.model.libraries import ReleaseOrder
+from opforge.store.builds import as_order
 from opforge.store.schema import builds, clock, deployments, jobs, now
 
 _ACTIVE = jobs.c.state.in_(ACTIVE)
@@ -52,6 +54,7 @@ class Claim:
     python: str | None
     uploader: str | None
     private: bool
+    release: ReleaseOrder | None
 
 
 def lock_lines(connection: Connection) -> None:
@@ -105,9 +108,10 @@ def claim(connection: Connection, attempt: Attempt, worker: str) -> Claim | None
     values = {"state": "running", "worker": worker, "lease": lease, "steps": []}
     if not connection.execute(jobs.update().where(_is(attempt), free).values(values)).rowcount:
         return None
-    asked = builds.c["source_digest", "uploaded", "torch", "python", "uploader", "private"]
+    asked = builds.c["source_digest", "uploaded", "torch", "python", "uploader", "private", "release"]
     facts = (*jobs.c["seq", "series", "inputs_digest"], *asked)
-    return Claim(attempt, lease, *connection.execute(sa.select(*facts).join(builds).where(_is(attempt))).one())
+    row = connection.execute(sa.select(*facts).join(builds).where(_is(attempt))).one()
+    return replace(Claim(attempt, lease, *row), release=as_order(row.release))
 
 
 def standing(connection: Connection, build: str, target: str) -> tuple[State, str | None]:

@@ -132,6 +132,7 @@ builds = Table(
     Column("created_at", UtcTime, nullable=False, default=now),
     Column("uploader", Text),
     Column("private", Boolean, nullable=False, server_default=sa.false()),
+    Column("release", JSON(none_as_null=True)),  # then `source_digest` is that of its sdist
 )
 
 jobs = Table(

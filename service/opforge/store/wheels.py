@@ -314,7 +314,7 @@ def yank(connection: Connection, sha256: str, reason: str | None) -> Wheel:
 
 def _code_that_ran(wheel: Wheel, report: ParityReport) -> Fit | None:
     """Work it out from the card, and refuse a report that says otherwise."""
-    if report.suite_sha256 != wheel.suite_sha256:
+    if (report.suite_sha256, report.of_a_library) != (wheel.suite_sha256, bool(wheel.info.library)):
         raise InvalidInput(f"The report is for another suite than the one stored with {wheel.filename}.")
     code = fit(report.card, wheel.info.architectures, wheel.info.ptx) if report.card else None
     claimed = (report.mode, report.architecture)

@@ -18,11 +18,14 @@ _SETUPTOOLS_OUTPUT = re.compile(r"lib|(lib|temp|bdist)\..+")
 Unreadable = Callable[[str, OSError], None]
 
 
-def walk(root: Path, unreadable: Unreadable = lambda name, error: None) -> Iterator[str]:
+def walk(
+    root: Path, unreadable: Unreadable = lambda name, error: None, linked: Callable[[str], None] = lambda name: None
+) -> Iterator[str]:
     """Yield the path from `root` of each file, and of each link to a file.
 
     Environments, caches, version control and the copies that setuptools makes are passed over. No linked folder is
-    entered, so loops and data sets elsewhere do no harm. A folder that cannot be listed is given to `unreadable`.
+    entered, so loops and data sets elsewhere do no harm. A folder that cannot be listed is given to `unreadable`,
+    and any other link to `linked`.
     """
     pending = [""]
     while pending:
@@ -41,6 +44,8 @@ def walk(root: Path, unreadable: Unreadable = lambda name, error: None) -> Itera
                     pending.append(f"{folder}{entry.name}/")
             elif entry.name != ".git" and _is_file(entry):
                 yield folder + entry.name
+            elif entry.is_symlink():
+                linked(folder + entry.name)
 
 
 def is_hidden(name: str) -> bool:

@@ -70,6 +70,11 @@ def history(folder: Path, suffixes: Collection[str]) -> list[Commit]:
     return sorted(commits, key=lambda commit: commit.day)
 
 
+def last_tag(folder: Path) -> str | None:
+    top = _top(folder.resolve())
+    return os.fsdecode(_git(top, top, "describe", "--tags", "--abbrev=0") or b"").strip() or None if top else None
+
+
 def is_shallow(folder: Path) -> bool:
     top = _top(folder.resolve())
     return bool(top and _git(top, top, "rev-parse", "--is-shallow-repository") == b"true\n")

@@ -114,6 +114,13 @@ def take_snapshot(root: Path) -> Snapshot:
     )
 
 
+def snapshot_of(root: Path, files: Tree) -> Snapshot:
+    """Of a project that has been read whole."""
+    kinds = {name: kind_of(name) for name in sorted(files)}
+    code = {x: files[x] for x, kind in kinds.items() if kind in _MEGABYTES and len(files[x]) <= _MEGABYTES[kind] << 20}
+    return Snapshot(root, code, binaries=tuple(name for name, kind in kinds.items() if kind is Kind.BINARY))
+
+
 def read_at_most(path: Path, megabytes: int) -> bytes | None:
     with path.open("rb") as file:
         return file.read() if os.fstat(file.fileno()).st_size <= megabytes * archives.MIB else None

@@ -1,17 +1,15 @@
 """The home page: one package's targets, and what can be installed for each."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated
 
 from fastapi import Query, Response
 from packaging.utils import canonicalize_name
-from packaging.version import Version
 from sqlalchemy import Connection
 
 from opforge.api.access import READ
-from opforge.api.pages import packages
-from opforge.api.pages.packages import Buildable
+from opforge.api.pages import libraries, packages
+from opforge.api.pages.packages import Buildable, is_usable, on_offer
 from opforge.api.pages.visit import Visiting, new_router
 from opforge.api.pages.workers import stalled
 from opforge.api.service import NAME, Service
@@ -45,6 +43,8 @@ def matrix(visit: Visiting, package: Annotated[str | None, Query(pattern=NAME)] 
     name = canonicalize_name(package) if package else recent if recent in known else known[0]
     if name not in known:
         raise NotFound(f"There is no package {name!r} here.{suggestion(name, known)}")
+    if versions := read(libraries.versions, name, service.catalog):
+        return visit.page("library", name=name, packages=known, versions=versions, stalled=stalled(service))
     found = packages.find(service, name)
     rows = [_row(service, name, found, target) for target in service.catalog.targets.values()]
     return visit.page(
@@ -69,7 +69,7 @@ def _row(service: Service, name: str, package: Buildable | None, target: Target)
     if package and spoiled and (spoiled.withdrawn or spoiled.yanked):
         futile = package.is_made_from(read(wheels.detail, spoiled.sha256).inputs.source_digest, service)
     can_build = bool(package and package.builds_for(target)) and not futile and state not in ACTIVE
-    return TargetRow(target, build, state, list(_offered(recent)), spoiled, futile, can_build)
+    return TargetRow(target, build, state, list(on_offer(recent)), spoiled, futile, can_build)
 
 
 def _recent(connection: Connection, package: str, target: str) -> list[Wheel]:
@@ -81,18 +81,3 @@ def _recent(connection: Connection, package: str, target: str) -> list[Wheel]:
     if older:
         recent += wheels.page(connection, _RECENT, older, package=package, target=target, channel="verified")[0]
     return recent
-
-
-def is_usable(wheel: Wheel) -> bool:
-    return not (wheel.withdrawn or wheel.yanked or wheel.damaged)
-
-
-def _offered(recent: list[Wheel]) -> Iterator[Wheel]:
-    """What pip takes from each of the two indexes. A classic wheel stands only for its own torch and Python."""
-    kinds: dict[tuple[str, ...], list[Wheel]] = {}
-    for wheel in sorted(filter(is_usable, recent), key=lambda wheel: Version(wheel.info.version), reverse=True):
-        kinds.setdefault((wheel.info.torch, wheel.info.python) if wheel.info.abi == "classic" else (), []).append(wheel)
-    for newest, *older in kinds.values():
-        yield newest
-        if newest.channel != "verified":
-            yield from [wheel for wheel in older if wheel.channel == "verified"][:1]

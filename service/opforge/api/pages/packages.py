@@ -1,11 +1,13 @@
 """The packages that this server can build: the catalog's recipes, and the last upload under each other name."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
 import sqlalchemy as sa
+from packaging.version import Version
 from sqlalchemy import Connection
 
 from opforge.api.service import NAME, Service
@@ -13,6 +15,7 @@ from opforge.base.errors import OpforgeError
 from opforge.catalog.recipes import Recipe
 from opforge.catalog.sources import read_archive
 from opforge.catalog.targets import Target
+from opforge.model.builds import Wheel
 from opforge.store import tokens
 from opforge.store.files import LocalFiles
 from opforge.store.schema import builds, jobs, wheels
@@ -74,7 +77,11 @@ def last_upload(connection: Connection, name: str) -> str | None:
         return None
     public = sa.select(sa.func.max(jobs.c.seq)).join_from(jobs, builds).where(jobs.c.recipe == name, ~builds.c.private)
     newest = public.correlate(None).scalar_subquery()
-    query = sa.select(builds.c.source_digest).join(jobs).where(jobs.c.seq == newest, builds.c.uploaded)
+    query = (
+        sa.select(builds.c.source_digest)
+        .join(jobs)
+        .where(jobs.c.seq == newest, builds.c.uploaded, builds.c.release.is_(None))
+    )
     source: str | None = connection.scalar(query)
     return source
 
@@ -82,3 +89,18 @@ def last_upload(connection: Connection, name: str) -> str | None:
 @lru_cache(256)
 def _recipe_in(files: LocalFiles, source: str) -> Recipe:
     return read_archive(files.get(source)).recipe
+
+
+def is_usable(wheel: Wheel) -> bool:
+    return not (wheel.withdrawn or wheel.yanked or wheel.damaged)
+
+
+def on_offer(recent: list[Wheel]) -> Iterator[Wheel]:
+    """What pip takes from each of the two indexes. A classic wheel stands only for its own torch and Python."""
+    kinds: dict[tuple[str, ...], list[Wheel]] = {}
+    for wheel in sorted(filter(is_usable, recent), key=lambda wheel: Version(wheel.info.version), reverse=True):
+        kinds.setdefault((wheel.info.torch, wheel.info.python) if wheel.info.abi == "classic" else (), []).append(wheel)
+    for newest, *older in kinds.values():
+        yield newest
+        if newest.channel != "verified":
+            yield from [wheel for wheel in older if wheel.channel == "verified"][:1]

@@ -15,7 +15,7 @@ from opforge.api.access import Needs, hide_private, is_open, secret_of
 from opforge.api.service import Here, Service
 from opforge.api.templating import environment
 from opforge.base.errors import Forbidden, OpforgeError, Unauthenticated
-from opforge.base.words import trust_options
+from opforge.base.words import pip_with_requirements, trust_options
 from opforge.model.builds import Wheel
 from opforge.store.tokens import Scope, Token
 
@@ -74,6 +74,8 @@ class Visit:
         return '"' + self.server.replace("://", "://token:$OPFORGE_TOKEN@", 1) + path + '"'
 
     def pip(self, wheel: Wheel) -> str:
+        if wheel.info.library:
+            return pip_with_requirements(self.url_for_tools(f"{wheel.url}#sha256={wheel.sha256}"), self.server)
         info, options = wheel.info, shlex.join(["--no-deps", *trust_options(self.server)])
         index = self.url_for_tools(f"/simple/{wheel.channel}/{info.target}/")
         return f"pip install {options} --index-url {index} {shlex.quote(f'{info.package}=={info.version}')}"

@@ -8,7 +8,7 @@ from fastapi import Form, Response
 from sqlalchemy import Connection
 
 from opforge.api.access import READ
-from opforge.api.pages.matrix import is_usable
+from opforge.api.pages.packages import is_usable
 from opforge.api.pages.visit import REFUSALS, Action, Typed, Visiting, new_router
 from opforge.api.service import Digest
 from opforge.base.errors import InvalidInput
@@ -70,6 +70,8 @@ async def run_again(visit: Visiting, sha256: Digest, action: Annotated[Rerun, Fo
 
 
 def _same_kind(one: Wheel, other: Wheel) -> bool:
+    if one.info.library and one.info.release != other.info.release:
+        return False
     return one.info.abi != "classic" or (one.info.torch, one.info.python) == (other.info.torch, other.info.python)
 
 

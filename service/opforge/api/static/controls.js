@@ -34,11 +34,13 @@ addEventListener("pageshow", () => {
 });
 
 const form = document.getElementById("new");
-form?.addEventListener("change", fitFormToRecipe);
+form?.addEventListener("input", fitFormToRecipe);
 
 function fitFormToRecipe() {
   if (!form) return;
-  const { classic, targets } = form.elements.recipe.selectedOptions[0].dataset;
+  const { recipe, package: release } = form.elements;
+  recipe.disabled = release.value.trim() !== "";
+  const { classic, targets } = recipe.disabled ? {} : recipe.selectedOptions[0].dataset;
   const versions = document.getElementById("classic");
   if (versions) versions.hidden = versions.disabled = classic !== "1";
   const boxes = [...form.querySelectorAll("[name=targets]")];

@@ -61,7 +61,7 @@ class Draft:
 def draft(job: Job, followed: Followed, abi: Abi) -> Draft:
     result, for_cpu, imports = Draft(), job.target.backend == "cpu", Imports(job.files)
     runs = [*followed.with_card, *followed.without_card] if for_cpu else followed.with_card
-    for_a_card, for_none = (_written(each, followed) for each in (followed.with_card, followed.without_card))
+    for_a_card, for_none = (written_by(each, followed) for each in (followed.with_card, followed.without_card))
     result.written = for_a_card | for_none if for_cpu else for_a_card
     on_card = _modules(followed.with_card, for_a_card, job, job.target.architectures or ("sm_80",))
     on_cpu = _modules(followed.without_card, result.written, job, ())
@@ -79,7 +79,7 @@ def draft(job: Job, followed: Followed, abi: Abi) -> Draft:
     return result
 
 
-def _written(runs: list[Run], followed: Followed) -> Tree:
+def written_by(runs: list[Run], followed: Followed) -> Tree:
     """The first script to write a file has the say."""
 
     def is_wanted(name: str, run: Run) -> bool:
@@ -129,9 +129,12 @@ def _add(result: Draft, module: Module, on_cpu: Module | None, job: Job, imports
     name = module.name if is_installed else ".".join([*_importable_tail(folder), stem])
     is_in_place = posixpath.join(".", *name.split(".")[:-1]).removeprefix("./") == folder
     keys |= {"name": name, "abi": abi, "checkout_folder": None if is_in_place else folder}
-    keys |= {"written_for": {"torch": job.age.torch.best}} if "cython_flags" not in keys else {}
-    keys |= _without_use_cuda(keys, module)
-    result.extensions.append(_drafted(module, keys, job.target.backend, calls))
+    result.extensions.append(_drafted(module, _as_of_its_day(keys, module, job.age), job.target.backend, calls))
+
+
+def _as_of_its_day(keys: dict[str, Any], module: Module, age: Age) -> dict[str, Any]:
+    written_for = {"written_for": {"torch": age.torch.best}} if "cython_flags" not in keys else {}
+    return keys | written_for | _without_use_cuda(keys, module)
 
 
 def _without_use_cuda(keys: dict[str, Any], module: Module) -> dict[str, list[str]]:
@@ -148,6 +151,13 @@ def draft_alone(module: Module, abi: Abi) -> Drafted:
     """For a module of which only the build for a card is known, and which is to be installed under its own name."""
     keys, _ = _keys(module, None, "cuda", TODAY)
     return _drafted(module, keys | {"name": module.name, "abi": abi}, "cuda", [])
+
+
+def draft_packed(module: Module, abi: Abi, job: Job, *, plain_file: bool) -> Drafted:
+    """For a module of a library's own wheel, which has its name and its file from there."""
+    keys, _ = _keys(module, None, job.target.backend, job.age)
+    keys |= {"name": module.name, "abi": abi, "plain_file": plain_file}
+    return _drafted(module, _as_of_its_day(keys, module, job.age), job.target.backend, [])
 
 
 def _drafted(module: Module, keys: dict[str, Any], backend: Backend, calls: list[str]) -> Drafted:

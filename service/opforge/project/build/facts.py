@@ -94,6 +94,10 @@ class Run(Frozen):
     absent: list[str]
     variables: list[str]
     sought: list[Place]
+    wheel: str | None = None
+    """The hash of the one that a library's backend made."""
+    compiled: dict[str, str | None] = {}  # noqa: RUF012
+    """Each file of that wheel that a compiler would have made, with the id of its library if it is one."""
 
     @property
     def error(self) -> str | None:
@@ -103,6 +107,7 @@ class Run(Frozen):
 
 
 class OnMachine(Frozen):
+    has_card: bool
     runs: list[Run]
     read: list[str]
 

@@ -20,7 +20,7 @@ from opforge.base.settings import INJECTED, STEPS
 from opforge.catalog.load import Catalog
 from opforge.catalog.sources import NATIVE
 from opforge.catalog.targets import Target
-from opforge.catalog.toolchains import stable_toolchain
+from opforge.catalog.toolchains import STABLE_TORCH, stable_toolchain
 from opforge.engines.base import Engine, Step
 from opforge.pipeline.explain import explain
 from opforge.project.age import TODAY, Age
@@ -51,6 +51,12 @@ class Job:
     left_out: frozenset[str] = frozenset()
     """What an earlier run of the scripts wrote, and this one is to write anew."""
     age: Age = TODAY
+    tools: tuple[str, ...] = ()
+    """Packages that the toolchain needs for it, such as a build backend."""
+
+    @property
+    def makes_a_wheel(self) -> bool:
+        return any(entry.kind == "wheel" for entry in self.entries)
 
 
 @dataclass(frozen=True)
@@ -90,8 +96,8 @@ def follow(job: Job, catalog: Catalog, engine: Engine, progress: Progress) -> Fo
     read = {name for machine in facts.machines for name in machine.read}
     scripts = (job.files[name] for name in read & job.files.keys() if may_name_programs(name))
     return Followed(
-        with_card=_first_that_works(*(machine.runs for machine in facts.machines[:-1])),
-        without_card=facts.machines[-1].runs,
+        with_card=_first_that_works(*(machine.runs for machine in facts.machines if machine.has_card)),
+        without_card=[run for machine in facts.machines if not machine.has_card for run in machine.runs],
         contents=outputs,
         data={name: None for name in sought if not os.path.lexists(job.root / name)}
         | {name: archives.sha256(data[name]) for name in read & data.keys()},
@@ -111,7 +117,7 @@ def _run(job: Job, data: Tree, catalog: Catalog, engine: Engine, progress: Progr
     inputs |= {"steps/opforge_load.py": LOADER.read_bytes(), "job.json": json.dumps(_described(job, catalog)).encode()}
     inputs["steps/opforge_command_line.py"] = Path(command_line.__file__).read_bytes()
     inputs |= archives.inside("project", data | job.files)
-    place = catalog.environments["follow"]
+    place = catalog.environments["follow"].with_packages(job.tools, STABLE_TORCH)
     try:
         progress.step("toolchain")
         engine.prepare(place, progress)
@@ -125,10 +131,12 @@ def _run(job: Job, data: Tree, catalog: Catalog, engine: Engine, progress: Progr
 
 def _described(job: Job, catalog: Catalog) -> dict[str, object]:
     target, nvidia = job.target, job.target if job.target.backend == "cuda" else catalog.targets[_SOME_CARD]
-    machines = [{"cards": nvidia.architectures, "hip": None}, {"cards": (), "hip": None}]
+    machines: list[dict[str, object]] = [{"cards": nvidia.architectures, "hip": None}, {"cards": (), "hip": None}]
     if target.backend == "rocm":
         hip = stable_toolchain(target, catalog.toolchains).compiler_version
         machines.insert(0, {"cards": target.architectures, "hip": hip})
+    if job.makes_a_wheel:  # which is for its target alone
+        machines = [machine for machine in machines if bool(machine["cards"]) == (target.backend != "cpu")]
     scripts = {entry.path for entry in job.entries} | set(filter(may_name_programs, job.files))
     code = b"".join(job.files[name] for name in scripts)
     heavy = {b"torch": "torch.utils.cpp_extension", b"setup": "setuptools", b"Cython": "Cython.Build.Dependencies"}
@@ -142,10 +150,11 @@ def _described(job: Job, catalog: Catalog) -> dict[str, object]:
         "real_root": str(job.root),
         "suffixes": sorted({*NATIVE, ".py"}),
         "variables": job.variables,
+        "makes_a_wheel": job.makes_a_wheel,
     }
 
 
-def _first_that_works(runs: list[Run], fallbacks: Iterable[Run] = ()) -> list[Run]:
+def _first_that_works(runs: Iterable[Run] = (), fallbacks: Iterable[Run] = ()) -> list[Run]:
     """A script that fails on AMD's card, as it knows only CUDA, is taken as it builds for NVIDIA's."""
     working = {run.script: run for run in fallbacks if not run.error}
     return [working.get(run.script, run) if run.error else run for run in runs]

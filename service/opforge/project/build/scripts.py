@@ -40,7 +40,7 @@ class Entry(Frozen):
     """A way into the build."""
 
     path: str
-    kind: Literal["shell", "make", "python", "cmake", "module", "pyximport"]
+    kind: Literal["shell", "make", "python", "cmake", "module", "pyximport", "wheel"]
     covered_by: list[str] = []  # noqa: RUF012
     """Once all these scripts have run and these sources are compiled, it has nothing to add."""
     statements: list[str] = []  # noqa: RUF012

@@ -20,7 +20,11 @@ _ASSIGNED = re.compile(rb"(?m)^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*:?=(?![^\n]*\$[
 
 def given(options: Iterable[str]) -> dict[str, str]:
     """The usual ones that are set, and those of `--build-env`."""
-    variables = {name: os.environ[name] for name in _USUAL if name in os.environ}
+    return {name: os.environ[name] for name in _USUAL if name in os.environ} | named(options)
+
+
+def named(options: Iterable[str]) -> dict[str, str]:
+    variables = {}
     for option in options:
         name, has_value, value = option.partition("=")
         if not re.fullmatch(r"[A-Za-z_]\w*", name := name.strip(), re.ASCII):

@@ -21,6 +21,7 @@ from pathlib import Path
 import generated
 import machine as machines
 import notes
+import packing
 import python
 import sandbox
 from copy_of_project import Copy
@@ -37,6 +38,8 @@ def start(entry: Note, root: Path, folder: Path) -> None:
     os.environ["OPFORGE_SCRIPT"] = str(path)
     if entry["kind"] == "python":
         python.run_script(path, [] if entry["is_a_supplier"] else ["build"])
+    elif entry["kind"] == "wheel":
+        python.run_backend(path)
     elif entry["kind"] == "module":
         python.run_module(root, path, entry["statements"])
     elif entry["kind"] == "pyximport":
@@ -130,6 +133,7 @@ def with_stand_ins(entry: Note, machine: Note, copy: Copy, folder: Path) -> Note
 
 
 def outcome(told: list[Note], copy: Copy) -> Note:
+    wheel = packing.found(copy.root)
     changed = {path: notes.read(path) for path in copy.changed()}
     places = [(note["id"], str(path)) for path, note in changed.items() if note and "id" in note]
     modules = {each["id"]: each for each in reversed(of_kind("module", told))}
@@ -139,7 +143,7 @@ def outcome(told: list[Note], copy: Copy) -> Note:
     ]
     found = [each for library in libraries for command in library["commands"] for each in command["found"].items()]
     cleared_away = {path: digest for path, digest in found if not Path(path).exists()}
-    return {
+    return wheel | {
         "endings": {each["script"]: each.get("error") for each in of_kind("ended", told)},
         "libraries": libraries,
         "failures": of_kind("failure", told),
@@ -164,10 +168,10 @@ def follow(job: Note, machine: Note, project: Path, outputs: Path) -> Note:
             runs.append(run := observe(entry, machine, copy))
             done |= {script for script, error in run["endings"].items() if not error}
             done |= {command["source"] for library in run["libraries"] for command in library["commands"]}
-    for digest in {digest for run in runs for digest in run["written"].values() if digest}:
+    for digest in {digest for run in runs for digest in [*run["written"].values(), run.get("wheel")] if digest}:
         shutil.copyfile(generated.kept(digest), outputs / digest)
     copy.restore()
-    return {"runs": runs, "read": sorted(copy.read)}
+    return {"has_card": bool(machine["cards"]), "runs": runs, "read": sorted(copy.read)}
 
 
 def main(inputs: Path, outputs: Path) -> None:
@@ -177,7 +181,7 @@ def main(inputs: Path, outputs: Path) -> None:
     for name in job["preload"]:  # once, for all the scripts' processes
         __import__(name)
     root = notes.scratch() / "project" / (Path(job["real_root"]).name or "project")
-    common = {key: job[key] for key in ("cuda", "nvcc_lines", "real_root", "suffixes", "variables")}
+    common = {key: job[key] for key in ("cuda", "nvcc_lines", "real_root", "suffixes", "variables", "makes_a_wheel")}
     found = [follow(job, x | common | {"root": str(root)}, inputs / "project", outputs) for x in job["machines"]]
     text = json.dumps({"sandbox": limits, "machines": found})
     names = {root: "/@project", notes.scratch() / "cuda": "/@cuda"}

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,6 +13,8 @@ import notes
 _INSTALLS = re.compile(r"install\w*|develop|bdist\w*|editable_wheel")
 # They decide nothing about the build, and today's setuptools refuses much that old scripts give for them.
 _UNUSED = re.compile(r"\w+_requires?|use_2to3\w*|test_suite|entry_points|scripts|cffi_modules|include_package_data")
+_UNUSED_BY_A_WHEEL = re.compile(r"(setup|python)_requires|tests_require|use_2to3\w*|test_suite")
+_ONCE_ALLOWED = re.compile(r"([<>]=?\s*[\w.]+?)(\.\*|\+[\w.]+)")
 
 
 def watch(setuptools: Any) -> None:
@@ -24,10 +27,43 @@ def watch(setuptools: Any) -> None:
         kept = {key: value for key, value in (attrs or {}).items() if not _UNUSED.fullmatch(key)}
         begin(self, kept | ({"version": setuptools.sic(kept["version"])} if kept.get("version") else {}))
 
-    distribution.__init__ = begin_leniently
+    def begin_for_a_wheel(self: Any, attrs: dict[str, Any] | None = None) -> None:
+        kept = {key: value for key, value in (attrs or {}).items() if not _UNUSED_BY_A_WHEEL.fullmatch(key)}
+        if lost := [key for key in ("cffi_modules", "rust_extensions") if kept.get(key)]:
+            raise RuntimeError(f"opforge does not build {lost[0]}")
+        begin(self, kept | {key: _as_today(kept[key]) for key in kept.keys() & {"install_requires", "extras_require"}})
+
+    def pack(self: Any) -> None:
+        """The copies of its sources that a wheel may hold are kept out of the project, which is watched."""
+        self.get_option_dict("build").setdefault("build_temp", ("opforge", notes.BUILD_FOLDER))
+        self.get_option_dict("build").setdefault("build_base", ("opforge", tempfile.mkdtemp()))
+        _track_every_file()
+        run(self)
+
+    run, makes_a_wheel = distribution.run_commands, notes.machine()["makes_a_wheel"]
+    distribution.__init__ = begin_for_a_wheel if makes_a_wheel else begin_leniently
     distribution.fetch_build_eggs = lambda *_: []
-    distribution.run_commands = _run_commands
+    distribution.run_commands = pack if makes_a_wheel else _run_commands
     build_ext._filter_build_errors = _one_failure_costs_one_extension  # type: ignore[attr-defined]
+
+
+def _as_today(requirements: Any) -> Any:
+    """Such as `torch>=1.4.*`, which older releases took."""
+    if isinstance(requirements, dict):
+        return {extra: _as_today(each) for extra, each in requirements.items()}
+    if isinstance(requirements, str):
+        return _ONCE_ALLOWED.sub(r"\1", requirements)
+    return [_as_today(each) for each in requirements or ()]
+
+
+def _track_every_file() -> None:
+    """With setuptools_scm, a package's data is whatever git tracks. The copy has no git, and holds just those files."""
+    from setuptools.command import egg_info
+
+    scripts = filter(Path.is_file, map(Path, ("setup.py", "setup.cfg", "pyproject.toml")))
+    if any(re.search(rb"setuptools[_-](scm|git)\b|use_scm_version", path.read_bytes()) for path in scripts):
+        files = [str(x) for x in sorted(Path().rglob("*")) if x.is_file() and x.stat().st_mtime == notes.ORIGINAL_TIME]
+        egg_info.walk_revctrl = lambda dirname="": iter(files)  # type: ignore[attr-defined]
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from types import CodeType, ModuleType
 
 import absent
 import notes
+import packing
 import watching
 
 
@@ -28,6 +29,16 @@ def run_script(path: Path, arguments: list[str]) -> None:
         module = sys.modules["__main__"] = ModuleType("__main__")
         module.__file__ = str(path)
         exec("import setuptools; setuptools.setup()" if path.suffix == ".toml" else _code(path), vars(module))
+
+
+def run_backend(script: Path) -> None:
+    """setuptools' backend only runs the script, which may need the leniency that it gets here."""
+    system = packing.build_system(script.parent)
+    if system.get("build-backend", "setuptools").startswith("setuptools"):
+        run_script(script, ["bdist_wheel", "--dist-dir", str(packing.folder(script.parent))])
+    else:
+        with _watched(script):
+            packing.call_backend(script.parent, system)
 
 
 def run_module(root: Path, path: Path, statements: list[str]) -> None:
