@@ -122,6 +122,17 @@ def report(wheel, card=None, *, code=None, mode=None, **changes):
     return ParityReport(**facts | {"counts": Counts(passed=2, gpu_passed=1 if card else 0)} | changes)
 
 
+def fake_card(folder, state, torch_python):
+    """Write the programs of a machine with an sm_52 card. The file `state` says how it behaves."""
+    scripts = {
+        "nvidia-smi": "echo '0, GPU-0, 5.2, 580.1, Fake Titan'",
+        "torch-python": f'exec "{torch_python}" "{ROOT}/tests/data/fake_card.py" "{state}" "$@"',
+    }
+    for name, line in scripts.items():
+        written(folder, {name: f"#!/bin/sh\n{line}\n"})
+        (folder / name).chmod(0o755)
+
+
 def sha256(path):
     return hashlib.sha256(Path(path).read_bytes()).hexdigest()
 

@@ -28,6 +28,8 @@ def arange(end, device=None):
 
 major, minor = (8, 0) if state == "another card" else (5, 2)
 torch.arange = arange
+if state == "holds every tensor":
+    torch.Tensor.is_cuda = True
 torch.cuda.is_available = lambda: state != "hidden"
 torch.cuda.get_device_properties = lambda _: SimpleNamespace(name="Fake Titan", major=major, minor=minor)
 sys.argv = sys.argv[2:]

@@ -14,7 +14,7 @@ import pytest
 
 from libraries import PackageIndex, committed, pure_wheel, sdist_of, small_library, users_python
 from opforge.base import archives
-from support import TOKEN, TORCH_PYTHON, Site, written, zipped
+from support import TOKEN, TORCH_PYTHON, Site, fake_card, written, zipped
 
 WITH_OPS = ("--build-env", "BOXLIB_WITH_OPS=1")
 DIST_INFO = "box_lib-1.4.0+cpu.dist-info"
@@ -126,12 +126,24 @@ def test_its_own_tests_are_the_gate_and_every_skip_is_shown(lab, tmp_path):
         assert "no test was seen to run the wheel's native code" in said
 
 
-def test_a_folder_builds_for_a_card_and_what_git_ignores_stays_out(lab, tmp_path):
+def test_a_folder_builds_for_a_card_on_which_only_calls_with_its_tensors_count(tmp_path, torch_python):
     folder = small_library(tmp_path / "boxlib")
     written(folder, {".gitignore": "secret.json\n", "boxlib/tables/secret.json": "1", "shared/more.json": "2"})
     (folder / "boxlib/tables/more.json").symlink_to("../../shared/more.json")
     with closing(Site(tmp_path / "site")) as site:
-        wheel, path = built(site, folder, "-t", "sm_52", *WITH_OPS, "--build-env", "KEY=a-secret")
+        tests = ["--suite", folder / "tests/test_area.py", "--skip-test", "test_download=It needs the network"]
+        wheel, path = built(site, folder, "-t", "sm_52", *WITH_OPS, "--build-env", "KEY=a-secret", *tests)
+        fake_card(tmp_path, tmp_path / "card", torch_python)
+        verify, node = (
+            ["verify", path, "--python", tmp_path / "torch-python"],
+            {"PATH": f"{tmp_path}:{os.environ['PATH']}"},
+        )
+        (tmp_path / "card").write_text("good")
+        assert (
+            "no test was seen to run the wheel's native code on the card" in site.run(*verify, status=3, **node).stdout
+        )
+        (tmp_path / "card").write_text("holds every tensor")
+        assert "2 tests passed on Fake Titan. 1 ran its native code" in site.run(*verify, **node).stdout
     assert wheel["info"]["architectures"] == ["sm_52"] and wheel["info"]["abi"] == "portable"
     assert sorted(archives.under("boxlib/tables", files := contents(path))) == ["more.json", "unit.json"]
     assert not any(b"a-secret" in data or os.fsencode(tmp_path) in data for data in files.values())

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from support import ROOT, TOKEN, sha256, wait_for
+from support import TOKEN, fake_card, sha256, wait_for
 
 
 @pytest.fixture
@@ -16,14 +16,7 @@ def node(site, warm, torch_python, tmp_path):
     shutil.copytree(warm.home, site.home)
     site.card, tools = tmp_path / "card", tmp_path / "bin"
     site.card.write_text("good")
-    tools.mkdir()
-    scripts = {
-        "nvidia-smi": "echo '0, GPU-0, 5.2, 580.1, Fake Titan'",
-        "torch-python": f'exec "{torch_python}" "{ROOT}/tests/data/fake_card.py" "{site.card}" "$@"',
-    }
-    for name, line in scripts.items():
-        (tools / name).write_text(f"#!/bin/sh\n{line}\n")
-        (tools / name).chmod(0o755)
+    fake_card(tools, site.card, torch_python)
     site.python, site.wheel = tools / "torch-python", warm.wheels["sm52"]
     site.settings |= {"PATH": f"{tools}:{os.environ['PATH']}", "runtime_python": site.python, "token": TOKEN}
     site.detail = lambda: site.http.get(f"/v1/wheels/{sha256(site.wheel)}").json()

@@ -13,7 +13,7 @@ from opforge.catalog.sources import read_folder
 from opforge.model.evidence import Counts
 from opforge.store import tokens, wheels
 from opforge.store.database import Database
-from support import ROOT, TOKEN, publish, report, sha256, wait_for
+from support import TOKEN, fake_card, publish, report, sha256, wait_for
 
 BROWSER = {"Accept": "text/html"}
 
@@ -29,13 +29,7 @@ def as_browser(client):
 
 
 def test_a_worker_with_a_card_is_seen_to_verify_a_wheel(site, warm, torch_python, database_url, tmp_path):
-    scripts = {
-        "nvidia-smi": "echo '0, GPU-0, 5.2, 580.1, Fake Titan'",
-        "torch-python": f'exec "{torch_python}" "{ROOT}/tests/data/fake_card.py" /dev/null "$@"',
-    }
-    for name, line in scripts.items():
-        (tmp_path / name).write_text(f"#!/bin/sh\n{line}\n")
-        (tmp_path / name).chmod(0o755)
+    fake_card(tmp_path, os.devnull, torch_python)
     path = warm.wheels["sm52"]
     built = Database(Settings(home=warm.home)).read(wheels.detail, sha256(path))
     with closing(Forge(site.home, token=TOKEN, database_url=database_url)) as forge:

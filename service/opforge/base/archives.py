@@ -44,7 +44,7 @@ OUTPUTS = Bounds("A step's outputs", 1024 * MIB, 50_000)
 class Unpacked:
     files: Tree
     links: dict[str, str]
-    """The text of each. A hard link is given as a symbolic one."""
+    """The text of each symbolic one."""
     times: list[float]
     """When each file was last changed."""
 
@@ -141,20 +141,22 @@ def unpack_release(stream: io.BytesIO, bounds: Bounds) -> Unpacked:
             names = [x.filename for x in archive.infolist() if x.external_attr >> 28 == 0o12 and x.filename in files]
         links = {name: files.pop(name).decode(errors="replace") for name in names}
         return Unpacked(files, links, [calendar.timegm(day) for day in days])
-    found = Unpacked({}, {}, [])
+    found, hard = Unpacked({}, {}, []), dict[str, str]()
 
     def note(member: tarfile.TarInfo) -> None:
         if member.isfile():
             found.times.append(member.mtime)
         else:
-            name = posixpath.normpath(member.name)
-            up = "../" * name.count("/") if member.islnk() and not member.linkname.startswith("/") else ""
-            found.links[name] = up + member.linkname
-        if len(found.links) > bounds.count:
+            (hard if member.islnk() else found.links)[posixpath.normpath(member.name)] = member.linkname
+        if len(found.links) + len(hard) > bounds.count:
             raise too_large(bounds)
 
     with _tar_errors():
         found.files.update(_collect(_members(stream, bounds, note), bounds))
+    for name, original in hard.items():
+        if (data := found.files.get(posixpath.normpath(original))) is None:
+            raise InvalidInput(f"{name!r} is a link that leads outside the archive.")
+        found.files[name] = data
     checked(dict.fromkeys(found.links, b"") | found.files, bounds)
     return found
 
@@ -164,11 +166,6 @@ def checked(tree: Tree, bounds: Bounds) -> Tree:
     for _ in _checked(((name, len(data), io.BytesIO) for name, data in tree.items()), bounds):
         pass
     return tree
-
-
-def require_within(tree: Tree, bounds: Bounds) -> None:
-    if len(tree) > bounds.count or sum(map(len, tree.values())) > bounds.size:
-        raise too_large(bounds)
 
 
 def may_be_tar(stream: IO[bytes]) -> bool:

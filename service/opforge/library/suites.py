@@ -20,6 +20,8 @@ from opforge.tree.files import is_hidden
 _TEST_FOLDER = re.compile(r"(?i)(unit_?)?test(s|ing)?")
 _IMPORT = re.compile(rb"(?m)^(?:from|import)[ \t]+(\w+)")
 _NAME_AND_REASON = re.compile(r"((?:[^=\[]|\[[^\]]*\])+)=(.*\S.*)")
+_WITH_A_SCREEN = re.compile(r"(?i)^opencv[-_](contrib[-_])?python(?![-\w])")
+"""These builds of OpenCV do not import in a container, which has no OpenGL."""
 _IN_THE_RUNTIME = {"torch", "numpy", "pytest"}
 
 
@@ -85,7 +87,7 @@ def needed_by(suite: Suite, requirements: Iterable[Requirement], more: Iterable[
         if (name := canonicalize_name(each.name)) in _IN_THE_RUNTIME or each.url:
             continue
         if not is_for_an_extra(each):
-            needed[name] = str(each)
+            needed[name] = _WITH_A_SCREEN.sub(r"\g<0>-headless", str(each))
         elif name in imported:
             needed.setdefault(name, name)  # a pin of its day would have no wheel for today's Python
     return [*needed.values(), *more]

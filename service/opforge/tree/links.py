@@ -1,6 +1,7 @@
 """Puts copies in the place of a tree's links, as neither a step's inputs nor a wheel can hold one."""
 
 import posixpath
+from bisect import bisect_left
 from collections.abc import Mapping
 
 from opforge.base import archives
@@ -17,11 +18,15 @@ def without_links(files: Tree, links: Mapping[str, str], bounds: Bounds) -> Tree
     if outside := [name for name, place in places.items() if f"{place}/".startswith(("/", "../"))]:
         raise InvalidInput(f"{outside[0]!r} is a link that leads outside its folder, to {links[outside[0]][:200]!r}.")
     tree = dict(files)
-    for _ in range(_DEPTH):
+    for _ in range(_DEPTH if links else 0):
+        names, copies = sorted(tree), {}
         for name, place in places.items():
             if place in tree:
-                tree[name] = tree[place]
+                copies[name] = tree[place]
             elif not name.startswith(f"{place}/"):
-                tree |= archives.inside(name, archives.under(place, tree))
-                archives.require_within(tree, bounds)
-    return archives.checked(tree, bounds) if links else tree
+                inside = names[bisect_left(names, f"{place}/") : bisect_left(names, f"{place}0")]  # "0" follows "/"
+                copies |= {name + each.removeprefix(place): tree[each] for each in inside}
+            if len(copies) > bounds.count:
+                raise archives.too_large(bounds)
+        tree = archives.checked(tree | copies, bounds)
+    return tree
