@@ -1,142 +1,22 @@
 """What `opforge export` does to its folder. tests/e2e/test_export_site.py installs from one."""
 
 import json
-import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
-from urllib.parse import unquote, urljoin, urlsplit
 
 import pytest
 from typer.testing import CliRunner
 
-from browsing import Forge
+from exporting import Killed, as_first_written, assert_whole, contents, listed, mentions, opened, versions
 from opforge.base.errors import InvalidInput, Unavailable, Unreachable
 from opforge.base.progress import Progress
-from opforge.base.settings import Settings
-from opforge.catalog.sources import read_folder
 from opforge.cli.app import app
 from opforge.export import folder as folder_module
 from opforge.export import manifest, run, sources
 from opforge.export.choice import Asked
-from opforge.pipeline.plan import make_plan
 from opforge.store import wheels
-from opforge.store.database import Database
-from opforge.store.files import LocalFiles
-from support import CATALOG, SITE, TOKEN, new_wheel, publish, report, sha256, tiny_copy, tiny_plan, written
-
-PATIENT = "the scan of a patient"
-
-
-class Lab:
-    """A home, which exports into `out`."""
-
-    def __init__(self, home, out):
-        self.settings, self.out = Settings(home=home), out
-        self.database, self.files = Database(self.settings), LocalFiles(home)
-
-    def build(self, target, **recipe):
-        return publish(self.database, self.files, target, **recipe)
-
-    def build_recorded(self, target, name="tiny"):
-        """A wheel whose suite has a recording, where `opforge record` puts one."""
-        folder = tiny_copy(self.settings.home.with_name(f"{name} {target}"), name=name)
-        written(folder / "parity/recorded", {"recording.json": "{}", "calls/twice-1.zip": PATIENT})
-        plan = make_plan(CATALOG, read_folder(folder), CATALOG.targets[target])
-        new = new_wheel(self.files, plan, self.database.read(wheels.next_revision, plan.series))
-        return self.database.write(wheels.publish, new, [report(new)], "the tests")
-
-    def verify(self, wheel, card):
-        self.database.write(wheels.add_parity, report(wheel, card), by="a worker")
-
-    def withdraw(self, wheel, reason="wrong on an A10"):
-        self.database.write(wheels.withdraw, wheel.sha256, reason)
-
-    def reinstate(self, wheel):
-        self.database.write(wheels.reinstate, wheel.sha256, "the card was at fault", "an admin")
-
-    def command(self, *options, status=0):
-        """Return what `opforge export` says, on one line."""
-        variables = {"OPFORGE_HOME": str(self.settings.home), "OPFORGE_CATALOG": str(SITE)}
-        done = CliRunner().invoke(app, ["export", str(self.out), *options], env=variables, catch_exceptions=False)
-        assert done.exit_code == status, done.output
-        assert_whole(self.out)
-        return " ".join(done.output.split())
-
-    def export(self, source=None, out=None, **options):
-        source, out = source or sources.FromHome(self.settings), out or self.out
-        changes = run.export(
-            source, out, CATALOG.targets, Progress(self.settings), Asked(**{"packages": ["tiny"]} | options)
-        )
-        assert_whole(out)
-        return changes
-
-
-@pytest.fixture
-def out(tmp_path):
-    return tmp_path / "out"
-
-
-@pytest.fixture
-def lab(tmp_path, out):
-    return Lab(tmp_path / "home", out)
-
-
-@pytest.fixture
-def other(tmp_path, out):
-    return Lab(tmp_path / "other home", out)
-
-
-def opened(folder):
-    return sources.connect(Settings(server=str(folder)))
-
-
-def contents(folder):
-    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
-def listed(folder, channel, target, package="tiny"):
-    page = folder / f"simple/{channel}/{target}/{package}/index.html"
-    return re.findall(r">\w+-([^-]+)-[^<]+\.whl<", page.read_text()) if page.exists() else []
-
-
-def mentions(folder, text):
-    """The wheels of these tests are not compressed, so this looks into them too."""
-    return any(text.encode() in data for data in contents(folder).values())
-
-
-def as_first_written(folder, **changes):
-    """Leave the manifest with the keys that opforge 0.1 wrote."""
-    fields = json.loads((folder / manifest.NAME).read_text())
-    kept = {key: fields[key] for key in ("format", "channel", "packages", "wheels", "files")}
-    kept["wheels"] = [
-        {k: v for k, v in each.items() if k not in ("withdrawn_at", "private")} for each in kept["wheels"]
-    ]
-    (folder / manifest.NAME).write_text(json.dumps(kept | changes))
-
-
-def versions(found):
-    return sorted(wheel.info.version for wheel in found)
-
-
-def assert_whole(folder):
-    """Every link of every page leads to a file, with the hashes that it names; and `install` can get what is listed."""
-    for page in folder.rglob("*.html"):
-        text = page.read_text()
-        assert text.rstrip().endswith("</html>")
-        for href, rest in re.findall(r'(?:href|src)="([^"#][^"]*)"([^>]*)', text):
-            url = urlsplit(urljoin(page.as_uri(), href))
-            path = Path(unquote(url.path), "index.html" if href.endswith("/") else "")
-            assert url.scheme == "file" and path.is_relative_to(folder) and path.is_file(), (page, href)
-            if url.fragment:
-                assert url.fragment == f"sha256={sha256(path)}"
-                assert f'data-core-metadata="sha256={sha256(f"{path}.metadata")}"' in rest
-    if (folder / manifest.NAME).exists():
-        for wheel in (source := opened(folder)).wheels():
-            assert wheel.withdrawn or source.detail(wheel).sha256 == wheel.sha256
-            assert wheel.withdrawn or wheel.damaged or source.download(wheel)
+from support import CATALOG, report, sha256
 
 
 def test_the_indexes_and_the_evidence_are_the_servers(lab, api, out):
@@ -195,110 +75,6 @@ def test_exporting_again_adds_and_removes_and_otherwise_touches_nothing(lab, out
     assert lab.export().held == []
     assert lab.export(opened(out), tmp_path / "mirror").held == []
     assert sorted(path.name for path in out.glob("[!.]*")) == ["index.html", manifest.NAME, "static"]
-
-
-def test_the_channel_and_the_packages_are_remembered(lab, out):
-    lab.build("sm_86"), lab.build("sm_86", name="unpublished")
-    with pytest.raises(InvalidInput, match=r"no wheel to export. Left out: 2 not verified"):
-        lab.export(channel="verified", all_packages=True)
-    with pytest.raises(InvalidInput, match=r"Unknown package 'tinny'. Did you mean 'tiny'"):
-        lab.export(packages=["tinny"])
-    lab.build("cpu")
-    for options in ({"channel": "verified", "packages": ["tiny"]}, {"packages": []}):
-        changes = lab.export(**options)
-        assert versions(changes.held) == ["1.0+cpu"]
-        assert "unpublished" in changes.notes[0]
-        assert not any(b"unpublished" in data for data in contents(out).values())
-    assert len(lab.export(channel="candidate").held) == 2
-    assert len(lab.export(packages=["unpublished"]).held) == 3
-    assert len(lab.export(channel="verified").removed) == 2
-
-
-def test_a_first_export_must_be_told_what_to_publish(lab, out):
-    lab.build("cpu"), lab.build("cpu", name="unpublished")
-    for options in ([], ["--channel", "verified"], ["--package", " "]):
-        with pytest.raises(InvalidInput, match=r"--package NAME, or --all. There is tiny, unpublished"):
-            lab.command(*options)
-        assert not any(contents(out).values())
-    assert "2 wheels of tiny, unpublished" in lab.command("--all")
-    lab.build("cpu", name="later")
-    assert "Added later-1.0+cpu" in lab.command()
-    lab.build("cpu", name="last")
-    for options in (["--package", "tiny"], []):  # which ends --all
-        assert "Left out: last." in lab.command(*options)
-
-
-@pytest.mark.parametrize("writes", range(6))
-def test_an_interrupted_first_export_is_never_finished_with_more(lab, out, monkeypatch, writes):
-    lab.build("cpu"), lab.build("sm_86"), lab.build("cpu", name="unpublished")
-    write, left = folder_module.write_atomically, iter(range(writes))
-
-    def mortal(path, data):
-        if next(left, None) is None:
-            raise Killed
-        write(path, data)
-
-    with monkeypatch.context() as patch, pytest.raises(Killed):
-        patch.setattr(folder_module, "write_atomically", mortal)
-        lab.command("--package", "tiny", "--channel", "verified")
-    if writes < 2:
-        with pytest.raises(InvalidInput, match="say what goes into it"):
-            lab.command()
-    else:
-        assert "has 1 wheel of tiny" in lab.command()
-    assert not mentions(out, "unpublished")
-
-
-def test_a_folder_that_records_no_choice_goes_on_with_the_packages_that_it_has(lab, out):
-    lab.build("cpu")
-    lab.command("--package", "tiny")
-    as_first_written(out, packages=[])
-    lab.build("sm_86"), lab.build("cpu", name="unpublished")
-    assert "has 2 wheels of tiny," in lab.command()
-    assert not mentions(out, "unpublished")
-
-
-def test_all_takes_no_private_wheel_from_a_home_or_from_a_server(lab, out, tmp_path):
-    lab.build("cpu")
-    for name in ("tiny", "unannounced"):
-        new = new_wheel(lab.files, replace(tiny_plan("sm_86", name=name), private=True, uploader="ana"))
-        lab.database.write(wheels.publish, replace(new, private_to="ana"), [], "the tests")
-    assert "unannounced" not in lab.command("--all")
-    with closing(Forge(lab.settings.home, token=TOKEN)) as forge:
-        as_admin = sources.connect(Settings(server=forge.url, token=TOKEN))
-        lab.export(as_admin, tmp_path / "from the server", all_packages=True, packages=[])
-    for folder in (out, tmp_path / "from the server"):
-        assert (versions(opened(folder).wheels()), mentions(folder, "unannounced")) == (["1.0+cpu"], False)
-
-
-def test_a_recording_is_published_only_for_the_packages_of_which_its_owner_says_so(lab, out, tmp_path):
-    lab.build("sm_90"), lab.build("cpu"), lab.build_recorded("cpu")
-    said = lab.command("--package", "tiny", status=1)
-    assert re.search(r"tiny-1.0\+cpu.2-\S+ is left out: it holds a recording .* --with-recordings", said)
-    assert (versions(opened(out).wheels()), mentions(out, PATIENT)) == (["1.0+sm90"], False)  # nor the older code
-
-    lab.command("--all", "--with-recordings")
-    lab.build_recorded("sm_86")
-    assert "Added tiny-1.0+sm86" in lab.command()
-    lab.build_recorded("cpu", name="later")
-    lab.command(status=1)
-    assert not mentions(out, "later-1.0")
-    assert len(lab.export(opened(out), tmp_path / "mirror").problems) == 3
-    assert not mentions(tmp_path / "mirror", PATIENT)
-
-    assert "Removed tiny-1.0+cpu.2" in lab.command("--without-recordings")
-    lab.command()
-    assert (versions(opened(out).wheels()), mentions(out, PATIENT)) == (["1.0+cpu", "1.0+sm90"], False)
-
-
-def test_a_recording_that_is_public_already_is_named_and_no_other_joins_it(lab, out):
-    lab.build_recorded("cpu")
-    lab.command("--package", "tiny", "--with-recordings")
-    as_first_written(out)
-    assert "is here already, with a recording of your data" in lab.command()
-    lab.build_recorded("sm_86")
-    lab.command(status=1)
-    assert versions(opened(out).wheels()) == ["1.0+cpu"]
 
 
 def test_a_second_home_adds_to_an_export_and_takes_nothing_from_it(lab, other, out):
@@ -472,10 +248,6 @@ def test_an_export_whose_lock_has_passed_on_writes_no_more(lab, out, monkeypatch
     with pytest.raises(Unavailable, match="another took its work over"):
         lab.export(source)
     assert contents(out) == before
-
-
-class Killed(BaseException):
-    pass
 
 
 def test_wherever_it_is_stopped_the_site_is_whole_and_the_next_export_finishes(lab, out, tmp_path, monkeypatch):
