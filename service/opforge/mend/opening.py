@@ -1,4 +1,4 @@
-"""The two lines with which an old file opens. They import the code that keeps its results, and so mark it as old."""
+"""The import of the code that keeps old results. It marks a file as old, and in an `__init__.py` its package."""
 
 import json
 import posixpath
@@ -8,8 +8,9 @@ from opforge.project.age.kept import ADDED_FOLDER
 
 NAME = "_old_stack"
 _MODULE = rf"{ADDED_FOLDER}_[0-9a-f]{{6}}"
-_IMPORT = re.compile(rf"import ({_MODULE}) as {NAME}\b")
-_LINES = re.compile(rf"(?m)^(?:import os, site; )?site\.addsitedir\(.*/{ADDED_FOLDER}['\"]\).*|^{_IMPORT.pattern}.*")
+_IMPORT = re.compile(rf"\b({_MODULE}) as {NAME}\b")
+_LINE = rf"^(?:from [\w.]+ )?import {_IMPORT.pattern}.*"
+_LINES = re.compile(rf"(?m)^(?:import os, site; )?site\.addsitedir\(.*/{ADDED_FOLDER}['\"]\).*|{_LINE}")
 _ADDED = re.compile(rf"(?:^|/){ADDED_FOLDER}/{_MODULE}\.py$")
 
 
@@ -28,8 +29,17 @@ def blanked(text: str) -> str:
     return _LINES.sub(lambda line: re.sub(r"[^\r]", "#", line[0]), text) if NAME in text else text
 
 
+def line(package: str, added: str) -> str:
+    """For a file that can surely import that package."""
+    return f"from {package} import {module_name(added)} as {NAME}  # noqa\n"
+
+
+def module_name(added: str) -> str:
+    return posixpath.basename(added).removesuffix(".py")
+
+
 def lines(path: str, added: str) -> list[str]:
-    """They work from any folder, but a notebook's only in its own.
+    """For any other file. They work from any folder, but a notebook's only in its own.
 
     Once the module is imported, they also work in a copy of the file, and in its text under `exec`.
     """
@@ -37,7 +47,7 @@ def lines(path: str, added: str) -> list[str]:
     place = f'vars().get("__file__", "") + "/../{way}"' if path.endswith(".py") else f'"./{way}"'
     return [
         f"import os, site; site.addsitedir(os.path.realpath({place}))  # noqa\n",
-        f"import {posixpath.basename(added).removesuffix('.py')} as {NAME}  # noqa: this file keeps its old results\n",
+        f"import {module_name(added)} as {NAME}  # noqa: this file keeps its old results\n",
     ]
 
 

@@ -38,7 +38,7 @@ def check(
 ) -> list[CheckedFile]:
     """Every file of Python and Cython, with `more` checks before the usual ones. The `unpatched` are only reported."""
     outcomes = [_unpatched(x) if x.path in unpatched else x for x in _check_code(snapshot, age, more)]
-    return with_old_results(snapshot, outcomes)
+    return with_old_results(snapshot, outcomes, newer=age.newer)
 
 
 def _check_code(

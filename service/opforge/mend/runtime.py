@@ -6,15 +6,28 @@ import re
 import textwrap
 from collections.abc import Collection, Iterator
 from functools import cache
+from itertools import groupby
 
 from opforge.base.settings import INJECTED
 from opforge.mend.changes import CHANGES, Change
 
-_PARTS = ("guards", "compilers", "arguments", "arithmetic", "tensors", "layers", "training", "images", "removed")
+_PARTS = (
+    "files",
+    "guards",
+    "compilers",
+    "arguments",
+    "arithmetic",
+    "tensors",
+    "layers",
+    "training",
+    "images",
+    "removed",
+    "apex",
+)
 _HEADING = '''"""Keeps the results that this project gave in its day. `opforge revive` wrote this file.
 
-The calls at the end say what is kept. That holds in the files which import this module as `_old_stack`, and nowhere
-else: your own files, and every other package, get today's meaning. It needs nothing but the standard library.
+The calls at the end say what is kept. That holds in the files which import this module as `_old_stack`, and in
+OLD_FILES. Your own files, and every other package, get today's meaning. It needs nothing but the standard library.
 """
 
 from __future__ import annotations
@@ -23,20 +36,41 @@ from __future__ import annotations
 _OF_INTEGERS = ("masks", "whole", "integers", "fractions")
 _STAMP = re.compile(r"(?m)^# As written: (\w+)\s*\Z")
 _WIDTH = 110
+_LIST = re.compile(r"""(?ms)^OLD_FILES = ["']{3}(.*?)["']{3}""")
+_LIST_SAYS = "# Each row has a folder of a package, and old files in it. You may edit this list.\n"
 
 
-def write(changes: Collection[str], helpers: Collection[str]) -> str:
-    """`helpers` are the names that the project's files call."""
+def write(changes: Collection[str], helpers: Collection[str], listed: Collection[str] = ()) -> str:
+    """`helpers` are the names that the project's files call. The `listed` files are old without importing it."""
     kept = [change for change in CHANGES.values() if change.name in changes]
-    calls = ['when_imported("torch", take_torch)', *("\n".join([f"\n# {x}", *_calls(x)]) for x in kept)]
+    calls = [
+        'take_one_name()\nwhen_imported("torch", take_torch)',
+        *("\n".join([f"\n# {x}", *_calls(x)]) for x in kept),
+    ]
     calls += ["\nwatch_compilers()"] if any(change.package == "torch" for change in kept) else []
     ending = "\n".join(calls)
-    used = _closure({*helpers, *_names_in(ast.parse(ending))})
+    used = _closure({*helpers, "is_listed", *_names_in(ast.parse(ending))})
     imports = [line for line, names in _imports().items() if names & used]
-    definitions = dict.fromkeys(code for name, (code, _) in _definitions().items() if name in used)
-    body = "\n\n\n".join(["if TYPE_CHECKING:\n    import torch", *definitions, ending])
+    definitions = dict.fromkeys(code for name, (code, _) in _definitions().items() if name in used - {"OLD_FILES"})
+    body = "\n\n\n".join(["if TYPE_CHECKING:\n    import torch", *definitions, _as_list(listed), ending])
     text = _HEADING + "\n".join([*imports, "from typing import TYPE_CHECKING, Any"]) + f"\n\n{body}\n"
     return f"{text}\n# As written: {_digest(text)}\n"
+
+
+def _as_list(paths: Collection[str]) -> str:
+    folders = groupby(sorted(path.rpartition("/")[::2] for path in paths), key=lambda parts: parts[0])
+    names = {folder: " ".join(name for _, name in files) for folder, files in folders}
+    rows = [f"{folder}/ {row}\n" for folder in names for row in _wrapped(names[folder], _WIDTH - len(folder))]
+    return f'{_LIST_SAYS}OLD_FILES = """\n{"".join(rows)}"""'
+
+
+def _wrapped(words: str, width: int) -> list[str]:
+    return textwrap.wrap(words, max(width, 1), break_long_words=False, break_on_hyphens=False)
+
+
+def listed_in(text: str) -> set[str]:
+    rows = [row.split() for found in _LIST.findall(text) for row in found.splitlines() if row.strip()]
+    return {folder + name for folder, *names in rows for name in names}
 
 
 def stamp(text: str) -> str | None:
@@ -50,7 +84,7 @@ def is_edited(text: str) -> bool:
 
 
 def _digest(text: str) -> str:
-    return hashlib.sha256(re.sub(r"""[\s"'(),]""", "", text).encode(errors="replace")).hexdigest()[:12]
+    return hashlib.sha256(re.sub(r"""[\s"'(),]""", "", _LIST.sub("", text)).encode(errors="replace")).hexdigest()[:12]
 
 
 def _calls(change: Change) -> Iterator[str]:
@@ -84,7 +118,7 @@ def _decided(change: Change, owner: str, name: str) -> str:
 
 
 def _words(words: list[str]) -> str:
-    lines = textwrap.wrap(" ".join(words), _WIDTH)
+    lines = _wrapped(" ".join(words), _WIDTH)
     return f'"{lines[0]}"' if len(lines) == 1 else '"""\n    ' + "\n    ".join(lines) + '"""'
 
 

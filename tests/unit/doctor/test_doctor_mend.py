@@ -133,7 +133,7 @@ def test_encoding_line_ends_and_the_opening_lines_survive(tmp_path):
     content = mended(tmp_path, code.replace("\n", "\r\n").encode("latin-1"))
     assert content.count(b"\n") == content.count(b"\r\n") == content.count(b"\r")
     text = content.decode("latin-1").replace("\r", "")
-    assert text.startswith(head + "try:\n") and text.endswith("_load_source('\xe9', p))\n")
+    assert text.startswith(head + "import os, site; ") and text.endswith("_load_source('\xe9', p))\n")
     compile(content, "model.py", "exec")
 
 

@@ -15,7 +15,7 @@ from opforge.mend.changes import CHANGES
 HEAD = "import numpy as np\nimport torch\nimport torch.nn.functional as F\nfrom PIL import Image\n"
 HEAD += "from torchvision import transforms\nfrom other import WIDTH, best\n"
 OTHER = "import torch\nWIDTH = 4\ndef best(x):\n    return x.sort()[1]\ntorch.cuda.init()\n"
-OPENING = re.compile(r"import os, site; .*\r?\nimport old_stack_\w+ as _old_stack .*\r?\n")
+OPENING = re.compile(r"(?:import os, site; .*\r?\n|from old_stack )import old_stack_\w+ as _old_stack .*\r?\n")
 
 
 def project(body, pin="torch==1.1.0"):
@@ -216,6 +216,63 @@ def test_an_installed_package_holds_what_it_imports(tmp_path):
     assert "net/old_stack/__init__.py" in changes and "setup.py" not in changes
 
 
+HALF = "import torch\ndef half(x):\n    return x / 2\n"
+PACKAGE = {"setup.py": "setup(install_requires=['torch==1.1.0'])\n", "net/__init__.py": ""}
+PACKAGE |= {"net/a.py": HALF, "net/parts/b.py": HALF}
+
+
+def added_lines(root, files):
+    changes = {name: text for name, text in mended(root, files).items() if name in files}
+    lines = {
+        name: [x for x in text.splitlines() if x not in files[name].splitlines()] for name, text in changes.items()
+    }
+    return {name: re.sub(r"_[0-9a-f]{6} .*|; .*", "", " | ".join(new)) for name, new in lines.items()}
+
+
+def test_one_line_serves_a_whole_package(tmp_path):
+    assert added_lines(tmp_path, PACKAGE) == {"net/__init__.py": "from .old_stack import old_stack"}
+
+
+@pytest.mark.parametrize(
+    ("files", "name", "line"),
+    [
+        ({"tools/t.py": f"import net.a\n{HALF}"}, "tools/t.py", "from net.old_stack import old_stack"),
+        ({"tools/t.py": "from torch import div\nimport net.a\ndiv(a, b)\n"}, "tools/t.py", "import os, site"),
+        ({"net/c.py": f"{HALF}if __name__ == '__main__':\n    half(1)\n"}, "net/c.py", "import os, site"),
+        ({"net/c.py": f"{HALF}print(half(1))\n"}, "net/c.py", "import os, site"),
+        ({"net/c.py": HALF, "run.py": "import sys\nsys.path.append('net')\nimport c\n"}, "net/c.py", "import os, site"),
+        (
+            {"net/parts/c.py": "import torch\nsolve = torch.gesv\n"},
+            "net/parts/c.py",
+            "from ..old_stack import old_stack",
+        ),
+    ],
+)
+def test_a_file_that_may_run_without_its_package_has_its_own_line(tmp_path, files, name, line):
+    assert added_lines(tmp_path, PACKAGE | files) == {"net/__init__.py": "from .old_stack import old_stack", name: line}
+
+
+def test_an_init_that_the_build_runs_as_text_gets_no_import(tmp_path):
+    files = PACKAGE | {"setup.py": PACKAGE["setup.py"] + "exec(open('net/__init__.py').read())\n"}
+    assert added_lines(tmp_path, files).keys() == {"net/a.py", "net/parts/b.py"}
+
+
+def test_the_list_of_old_files_is_the_users_to_edit(tmp_path):
+    (added,) = (name for name in mended(tmp_path, PACKAGE) if "old_stack_" in name)
+    text = (tmp_path / added).read_text()
+    assert runtime.listed_in(text) == {"net/a.py", "net/parts/b.py"}
+    (tmp_path / "net/a.py").rename(tmp_path / "net/c.py")
+    assert mended(tmp_path, {added: text.replace("net/ a.py", "net/ c.py"), "net/mine.py": HALF}) == {}
+    assert mended(tmp_path, {added: text.replace("net/parts/ b.py", "")}).keys() == {added}
+
+
+@pytest.mark.parametrize("tool", [["git", "apply"], ["patch", "-p1", "--binary"]])
+def test_a_patch_fills_an_empty_file_and_adds_others(tmp_path, tool):
+    changes = mend(write(tmp_path, PACKAGE))
+    subprocess.run(tool, input=diagnose(tmp_path).patch, cwd=tmp_path, check=True, capture_output=True)
+    assert {name: (tmp_path / name).read_bytes() for name in changes} == changes
+
+
 def notebook(code):
     cell = {"cell_type": "code", "id": "a", "metadata": {}, "outputs": [], "source": code.splitlines(keepends=True)}
     return json.dumps({"cells": [cell], "metadata": {}, "nbformat": 4, "nbformat_minor": 5}, indent=1)
@@ -229,7 +286,9 @@ def test_a_notebook_gets_a_first_cell(tmp_path):
 
 
 def test_every_row_of_the_table_can_be_written():
-    text = runtime.write([name for name, change in CHANGES.items() if change.touched], ["volatile"])
+    text = runtime.write(
+        [name for name, change in CHANGES.items() if change.touched], ["volatile", "apex"], ["net/a.py"]
+    )
     check = [sys.executable, "-m", "ruff", "check", "--isolated", "--select", "F", "--stdin-filename", "added.py"]
     done = subprocess.run(check, input=text, capture_output=True, text=True)
     assert not done.returncode, done.stdout

@@ -65,6 +65,14 @@ PROJECTS = {
         "requirements.txt": "torch==1.8.1\n",
         "second.py": "import torch\ndef half(x): return x / 2\ndef floored(x): return x // 2\n",
     },
+    "fourth": {
+        "setup.py": "setup(install_requires=['torch==1.1.0'])\n",
+        "kit/__init__.py": "",
+        "kit/a.py": "from torch import div, nn\ndef half(x): return div(x, 2)\ndef norm(): return nn.BatchNorm1d(64)\n",
+        "kit/parts/b.py": "import torch\ndef half(x): return x / 2\ndef floored(x): return x // 2\n",
+        "kit/parts/c.py": "import torch\ndef half(x): return x / 2\n",
+        "loose.py": "import torch\ndef half(x): return x / 2\n",
+    },
     "third": {
         "requirements.txt": "torch==0.3.1\n",
         "third.py": """
@@ -121,6 +129,19 @@ SAMPLES = {
         layers = torch.jit.script(nn.Sequential(nn.Upsample(scale_factor=2), nn.Dropout()))
         assert layers(torch.ones(1, 1, 1)).shape[2] == 2
         assert torch.jit.script(nn.CrossEntropyLoss())(torch.ones(1, 1), torch.tensor([-100])).isnan()
+        """,
+    "a_package_and_the_files_that_its_user_adds": """
+        import pathlib, runpy, sys, loose, kit.a, kit.parts.b
+        assert loose._old_stack is kit._old_stack and "_old_stack" not in vars(kit.a)
+        assert [x.half(odd).tolist() for x in (kit.a, kit.parts.b, loose)] == [[3, -3]] * 3
+        assert kit.a.norm().weight.min() < 0.9
+        assert torch.compile(kit.parts.b.half, backend="eager")(odd).tolist() == [3, -3]
+        pytest.raises(torch.jit.Error, torch.jit.script(kit.parts.b.half), odd)
+        listed = pathlib.Path(kit.parts.b.__file__).with_name("c.py")
+        assert runpy.run_path(str(listed))["half"](odd).tolist() == [3, -3]
+        renamed = runpy.run_path(str(listed.rename(listed.with_name("d.py"))))
+        with pytest.warns(match="c.py is gone"):
+            assert renamed["half"](odd).tolist() == [3.5, -3.5]
         """,
     "parameters": """
         import inspect
@@ -209,7 +230,7 @@ SAMPLES = {
 }
 RUNNER = """
 import json, runpy, sys, traceback
-sys.path[:0] = ["first", "second", "third"]
+sys.path[:0] = ["first", "second", "third", "fourth"]
 errors = {}
 for name in sys.argv[1:]:
     try:
@@ -248,6 +269,22 @@ def test_revived_code_runs(errors, name):
 def test_a_script_and_its_workers_from_any_folder(revived, torch_python, tmp_path, start):
     (tmp_path / "link.py").symlink_to(revived / "first/tools/train.py")
     assert run(torch_python, "-I", "link.py", start, cwd=tmp_path) == "[3] 3"
+
+
+def test_a_guard_that_knows_no_list_is_taken_over(revived, torch_python):
+    """A project that was mended before there were lists has such guards."""
+    code = """
+        import sys, torch
+        sys.path[:0] = ["second", "fourth"]
+        import second
+        guard = torch.Tensor.__floordiv__
+        guard.meanings = dict(guard.meanings)
+        import kit.parts.b
+        odd = torch.tensor(-7)
+        results = second.floored(odd), kit.parts.b.floored(odd), odd // 2
+        print(torch.Tensor.__floordiv__ is guard, *map(int, results))
+        """
+    assert run(torch_python, "-c", dedent(code), cwd=revived) == "False -3 -3 -4"
 
 
 def test_nothing_is_imported_early_and_a_copy_of_a_file_stays_old(revived, torch_python, tmp_path):

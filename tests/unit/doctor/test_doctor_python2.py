@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 from doctor_samples import diagnose, examine, mend, places, write
 
-from opforge.mend.python.apex_stand_ins import FUNCTIONS
+from opforge.mend.python.apex import FUNCTIONS
 from opforge.mend.python.python2.renamed import MODULES
 from opforge.revive import loads
 

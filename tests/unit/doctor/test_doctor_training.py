@@ -108,8 +108,12 @@ def test_the_fallback_of_the_last_release_is_renewed(tmp_path):
                     raise RuntimeError("Mixed precision needs apex.amp, which is gone. Train in float32.")
         amp.init()
         """
-    new = mend(write(tmp_path, {"a.py": code}))["a.py"]
-    assert (b"RuntimeError" in new, new.count(b"class amp"), mend(write(tmp_path, {"a.py": new}))) == (False, 1, {})
+    new = (changes := mend(write(tmp_path, {"a.py": code})))["a.py"]
+    assert (b"RuntimeError" in new, new.count(b"amp = _old_stack.apex.amp"), mend(write(tmp_path, changes))) == (
+        False,
+        1,
+        {},
+    )
 
 
 def test_a_division_in_cython_blocks_while_its_age_is_open(tmp_path):

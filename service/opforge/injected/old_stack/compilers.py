@@ -1,14 +1,15 @@
 """torch.compile and TorchScript do not run a line, so they would pass its guard by."""
 
 import functools
-import linecache
 import re
 import sys
+from pathlib import Path
 from typing import Any
 
 import torch
 
-from old_stack.guards import GO_BETWEENS, GUARDS, MARK, Function, chain, when_imported
+from old_stack.files import MARK, is_listed, is_marked, sign_of
+from old_stack.guards import GO_BETWEENS, GUARDS, Function, chain, when_imported
 
 
 def watch_compile(dynamo: Any) -> None:
@@ -53,7 +54,8 @@ def traced_project(guard: Any) -> str | None:
     passed = ("torch._dynamo.", *(GO_BETWEENS if guard.decided == "by_user" else ()))
     while frame.parent and str(frame.f_globals.get("__name__")).startswith(passed):
         frame = frame.parent
-    return getattr(frame.f_globals.get(MARK), "__name__", None)
+    project: str | None = guard.meanings.project_of(sign_of(frame.f_globals))
+    return project
 
 
 IN_SCRIPTS: dict[str, list[tuple[str, str]]] = {}
@@ -102,7 +104,7 @@ def old_file_of(function: Any) -> str | None:
     parts = function.qualified_name.split(".")[1:-1]
     modules = [sys.modules.get(".".join(parts[:count]) or "__main__") for count in range(len(parts), -1, -1)]
     file = files[0] if files else getattr(next(filter(None, modules)), "__file__", None) or ""
-    return file if f"import {__name__} as {MARK}" in "".join(linecache.getlines(file)) else None
+    return file if is_marked(Path(file)) or is_listed(file) else None
 
 
 def add_checks(graph: Any, node: Any, file: str) -> None:

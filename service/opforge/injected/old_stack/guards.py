@@ -16,13 +16,29 @@ from typing import Any
 
 import torch
 
-Function = Callable[..., Any]
-Meanings = dict[object, Function]
+from old_stack.files import MARK, sign_of
 
-MARK = "_old_stack"
-"""The global by which an old file has imported this module."""
+Function = Callable[..., Any]
+
 GO_BETWEENS = ("torch.nn.", "torch.optim.", "old_stack_")
 GUARDS: list[Any] = []
+
+
+class Meanings(dict[object, Function]):
+    """Those of one function, by the sign of the file that calls it."""
+
+    def __init__(self, today: Function) -> None:
+        self.today = today
+
+    def __missing__(self, sign: object) -> Function:
+        self[sign] = self.get(self.project_of(sign), self.today)
+        return self[sign]
+
+    def project_of(self, sign: Any) -> str | None:
+        if not isinstance(sign, str):
+            return getattr(sign, "__name__", None)
+        projects = [each for each in [*self] if hasattr(each, "is_listed")]
+        return next((vars(each)["__name__"] for each in projects if vars(each)["is_listed"](sign)), None)
 
 
 def by_caller(today: Function, meanings: Meanings) -> Function:
@@ -31,23 +47,23 @@ def by_caller(today: Function, meanings: Meanings) -> Function:
 
     def guard(*args: Any, **kwargs: Any) -> Any:
         try:
-            meaning = meanings.get(frame_at(1).f_globals.get(mark), today)
+            names = frame_at(1).f_globals
         except ValueError:  # a thread of C++ has no caller
-            meaning = today
-        return meaning(*args, **kwargs)
+            names = {}
+        return meanings[names.get(mark) or names.get("__file__")](*args, **kwargs)
 
     return guard
 
 
 def by_user(today: Function, meanings: Meanings) -> Function:
     """torch's layers and optimisers call this for someone else, whose file decides."""
-    frame_at, mark, go_betweens = sys._getframe, MARK, GO_BETWEENS
+    frame_at, sign, go_betweens = sys._getframe, sign_of, GO_BETWEENS
 
     def guard(*args: Any, **kwargs: Any) -> Any:
         frame = frame_at().f_back
         while frame and str(frame.f_globals.get("__name__")).startswith(go_betweens):
             frame = frame.f_back
-        return meanings.get(frame and frame.f_globals.get(mark), today)(*args, **kwargs)
+        return meanings[frame and sign(frame.f_globals)](*args, **kwargs)
 
     return guard
 
@@ -92,10 +108,12 @@ def guard_of(path: str, name: str, decided: Function) -> Any:
     """There is one guard for a name, however many revived projects the process has imported."""
     root = package_of(path)
     owner = functools.reduce(getattr, path.removeprefix(root).split(".")[1:], sys.modules[root])
-    if hasattr(vars(owner).get(name), "meanings"):
-        return vars(owner)[name]
-    today = getattr(owner, name, None) or functools.partial(absent, name)
-    meanings: Meanings = {}
+    earlier = vars(owner)[name] if hasattr(vars(owner).get(name), "meanings") else None
+    if earlier and hasattr(earlier.meanings, "project_of"):
+        return earlier
+    today = earlier.today if earlier else getattr(owner, name, None) or functools.partial(absent, name)
+    meanings = Meanings(today)
+    meanings.update(earlier.meanings if earlier else {})  # an older form of this file knows no list of files
     guard: Any = decided(today, meanings)
     code = guard.__code__
     if isinstance(today, types.FunctionType):  # TorchScript reads today's source, and looks its names up here
@@ -109,7 +127,13 @@ def guard_of(path: str, name: str, decided: Function) -> Any:
     guard.code = code
     if path == "torch.Tensor":
         guard.__module__, guard.__qualname__ = "torch", f"Tensor.{name}"
-    vars(guard).update(today=today, meanings=meanings, layers={}, place=f"{path}:{name}", decided=decided.__name__)
+    vars(guard).update(
+        today=today,
+        meanings=meanings,
+        layers=earlier.layers if earlier else {},
+        place=f"{path}:{name}",
+        decided=decided.__name__,
+    )
     if root == "torch" and (operator := torch.jit._builtins._find_builtin(today)):  # type: ignore[no-untyped-call]
         torch.jit._builtins._register_builtin(guard, operator)
     setattr(owner, name, guard)
@@ -132,6 +156,8 @@ def keep(meaning: Function, path: str, names: str, decided: Function = by_caller
             guard = guard_of(path, name, decided)
             layers = guard.layers.setdefault(__name__, [])
             layers.append((meaning, floats))
+            for sign in [each for each in guard.meanings if isinstance(each, str) and each.endswith(".py")]:
+                del guard.meanings[sign]
             guard.meanings[__name__] = guard.meanings[sys.modules[__name__]] = chain(guard, layers, guard.today)
             GUARDS.append(guard)
 
@@ -193,6 +219,8 @@ WAITING: dict[str, Waiting] = {}
 
 def when_imported(name: str, action: Function) -> None:
     """Nothing is imported early: a script may set torch's variables first, or never need it."""
+    if vars(sys.modules[__name__]) is not globals():  # this is a second import, by another name
+        return
     if sys.modules.get(name):
         action(sys.modules[name])
         return

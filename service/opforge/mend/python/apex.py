@@ -4,16 +4,27 @@ import ast
 import re
 from textwrap import indent
 
-from opforge.mend import rules
-from opforge.mend.python.apex_stand_ins import FUNCTIONS
+from opforge.base.settings import INJECTED
+from opforge.mend import opening, rules
 from opforge.mend.python.guards import gives_up, guarded
 from opforge.mend.python.module import Module, bound_by, imported_names, keywords
 from opforge.mend.python.rewrites import Edit
 
 Import = ast.Import | ast.ImportFrom
 AMP = "apex.amp"
-_SAYS = '"""In place of {}, on torch. Mixed precision rounds differently."""'
 _OF_RELEASE_0_1 = "Mixed precision needs apex.amp, which is gone."
+
+
+def _served() -> dict[str, set[str]]:
+    """The functions that have a stand-in, each with its parameters."""
+    tree = ast.parse((INJECTED / "old_stack/apex.py").read_text())
+    (apex,) = (node for node in tree.body if isinstance(node, ast.ClassDef))
+    modules = (node for node in apex.body if isinstance(node, ast.ClassDef))
+    functions = ((module.name, node) for module in modules for node in module.body if isinstance(node, ast.FunctionDef))
+    return {f"apex.{home}.{node.name}": {each.arg for each in node.args.args} for home, node in functions}
+
+
+FUNCTIONS = _served()
 
 
 def check_apex(module: Module) -> None:
@@ -35,7 +46,7 @@ def check_apex(module: Module) -> None:
         return module.report(rules.REMOVED_NAME, level, f"{AMP} at O3: torch.amp has no such level. Use O1 or O2")
     for node in pending:
         if node not in excused or (uses and not obstacle and module.age.predates("torch", "2") is not False):
-            fix = None if obstacle else _fallback(module, node, tries.get(node), set(uses.values()))
+            fix = None if obstacle else _fallback(module, node, tries.get(node))
             module.report(rules.REMOVED_NAME, node, f"{AMP}: use torch.amp{obstacle}", fix)
 
 
@@ -79,8 +90,7 @@ def _obstacle(module: Module, uses: dict[ast.expr, str], loaded: list[str]) -> s
     if others := sorted({*uses.values(), *(name for name in loaded if name.endswith("*"))} - FUNCTIONS.keys()):
         return f" (nothing stands in for {others[0]} as it is used here)"
     for call, name in _calls(module, uses):
-        heading = FUNCTIONS[name].partition("):")[0]
-        if unknown := [x for x in keywords(call) if x and not re.search(rf"\b{x}\b", heading)]:
+        if unknown := [x for x in keywords(call) if x and x not in FUNCTIONS[name]]:
             return f" (nothing stands in for its option {unknown[0]})"
         if len(call.args) > 4:
             return " (name its options)"
@@ -95,7 +105,7 @@ def _is_optional(attempt: ast.Try | None) -> bool:
 def _has_our_fallback(module: Module, node: Import, attempt: ast.Try | None) -> bool:
     """That of release 0.1 raised at O1, and is written anew."""
     handled = attempt.handlers[0].body if attempt and attempt.handlers else []
-    own = [x for x in handled if isinstance(x, ast.ClassDef | ast.FunctionDef) and bound_by(x) in _locals(node)]
+    own = [x for x in handled if bound_by(x) in _locals(node) or f"{opening.NAME}.apex" in module.code(x)]
     return bool(own) and _OF_RELEASE_0_1 not in module.code(own[0])
 
 
@@ -111,31 +121,14 @@ def _replaceable(module: Module, attempt: ast.Try | None) -> ast.stmt | None:
     return None
 
 
-def _fallback(module: Module, node: Import, attempt: ast.Try | None, used: set[str]) -> Edit | None:
+def _fallback(module: Module, node: Import, attempt: ast.Try | None) -> Edit | None:
     handled = _replaceable(module, attempt)
     if (margin := module.margin(handled or node)) is None or len(_from_apex(node)) < len(node.names):
         return None
-    stem = re.escape(module.source.path.removesuffix(".py").removesuffix("/__init__").rpartition("/")[2])
-    if module.occurs(
-        rf"{stem} +import +(?:\([^)]*?|.*?)\bamp\b(?<!apex import amp)"
-    ):  # another file takes it from here
-        used = used | {name for name in FUNCTIONS if name.startswith(AMP)}
+    bound = {local: target for local, target, _ in imported_names(node)}
+    served = [x for x, target in bound.items() if any(f"{name}.".startswith(f"{target}.") for name in FUNCTIONS)]
     step = "\t" if re.search(r"(?m)^\t", module.source.text) else "    "
-    code = "\n\n".join(_definition(local, target, used) for local, target, _ in imported_names(node))
+    code = "\n".join(f"{x} = {opening.NAME}.{target}" if x in served else f"{x} = None" for x, target in bound.items())
     if not handled:
-        code = f"try:\n    {ast.unparse(node)}\nexcept ImportError:\n{indent(code, '    ')}"
-    code = re.sub(r"(?m)^(?:    )+", lambda spaces: step * (len(spaces[0]) // 4), code)
+        code = f"try:\n{step}{ast.unparse(node)}\nexcept ImportError:\n{indent(code, step)}"
     return Edit(*module.span(handled or node), module.with_line_ends(indent(code, margin).strip()))
-
-
-def _definition(local: str, target: str, used: set[str]) -> str:
-    """A function, or for a module a class with those of its members that are in use."""
-    if target in FUNCTIONS:
-        return FUNCTIONS[target].replace(target.rpartition(".")[2], local, 1)
-    below = sorted(
-        {name.removeprefix(f"{target}.").partition(".")[0] for name in used if name.startswith(f"{target}.")}
-    )
-    members = [
-        "@staticmethod\n" * (f"{target}.{x}" in FUNCTIONS) + _definition(x, f"{target}.{x}", used) for x in below
-    ]
-    return f"class {local}(object):\n" + indent("\n\n".join([_SAYS.format(target), *members]), "    ")

@@ -16,6 +16,15 @@ _IMPORT = re.compile(r"(?m)^[ \t]*(?:from[ \t]+([\w.]+)[ \t]+import[ \t]+(\([^)]
 _BUILDS = re.compile(r"Extension\(|create_extension\(")
 
 
+def names_loaded(text: str) -> set[str]:
+    """The dotted names that a file may load, as a search of its text shows them."""
+    found = set()
+    for parent, members, plain in _IMPORT.findall(text):
+        found |= {f"{parent.rstrip('.')}.{x}" for x in re.findall(r"[\w*]+", members)}
+        found |= {each.split()[0] for each in plain.split(",") if each.strip()}
+    return found
+
+
 class Layout:
     """How the project's files are loaded. One that runs as a script, or from sys.path, cannot import relatively."""
 
@@ -46,12 +55,7 @@ class Layout:
     @cached_property
     def _imports(self) -> dict[str, set[str]]:
         """For each file, the dotted names that it may load."""
-        found: dict[str, set[str]] = defaultdict(set)
-        for path, source in self._sources.items():
-            for parent, members, plain in _IMPORT.findall(source.text):
-                found[path] |= {f"{parent.rstrip('.')}.{x}" for x in re.findall(r"[\w*]+", members)}
-                found[path] |= {each.split()[0] for each in plain.split(",") if each.strip()}
-        return found
+        return {path: names_loaded(source.text) for path, source in self._sources.items()}
 
     def is_in_a_package(self, path: str) -> bool:
         """Whether anything imports its folder. An `__init__.py` beside a project's scripts is never used."""

@@ -3,7 +3,7 @@
 import ast
 from dataclasses import dataclass, field, replace
 
-from opforge.mend import opening, rules
+from opforge.mend import rules
 from opforge.mend.changes import Change
 from opforge.mend.findings import Remedy
 from opforge.mend.python.flow import Flow
@@ -50,7 +50,7 @@ class Verdicts:
         module = self.module
         if self.is_settled(change) or self._is_disputed(change, node):
             return
-        if not module.needs and not opening.imported_by(module.source.text):
+        if not module.needs:
             detail = f"{module.code(node)[:90]}: {change}"
             module.findings.append(module.source.finding(rules.UNDECIDED, node.lineno, detail, Remedy.PATCH))
         module.needs.add(change.name)
