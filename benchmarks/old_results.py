@@ -5,6 +5,7 @@
 PYTHON has torch. A ResNet-50 with a detector's loss is written as a project for that TORCH, by default 1.0,
 and trained as it is and as mended. The cost is in Python, so it is the same for tensors of any size. It is measured on
 tiny ones, in two processes that take turns, and set against a step at full size.
+With a card, whole steps are timed too.
 """
 
 import statistics
@@ -44,32 +45,40 @@ def focal(scores, truth):
     loss = loss + torch.log(1 - scores) * scores ** 2 * (1 - truth) ** 4 * misses
     return -loss.sum() / (hits.sum() + 1)
 
-def training(width, side):
+def training(width, side, batch=2, device="cpu"):
     layers, given = [nn.Conv2d(3, width, 7, 4, 3)], width
     for stage, count in enumerate((3, 4, 6, 3)):
         for index in range(count):
             layers.append(Block(given, width << stage, 2 if stage and not index else 1))
             given = 4 * width << stage
-    model = nn.Sequential(*layers, nn.Conv2d(given, 8, 1))
+    model = nn.Sequential(*layers, nn.Conv2d(given, 8, 1)).to(device)
     optimizer = torch.optim.Adam(model.parameters(), foreach=True)  # as on a card
-    images, labels = torch.rand(2, 3, side, side), torch.tensor([0, 1])
+    images, labels = torch.rand(batch, 3, side, side, device=device), torch.arange(batch, device=device) % 2
 
     def step():
         optimizer.zero_grad(set_to_none=False)
         out = model(images)
         loss = sum(focal(part, torch.zeros_like(part)) for part in out.chunk(4, 1))
-        (loss + F.cross_entropy(out.view(2, -1), labels)).backward()
+        (loss + F.cross_entropy(out.view(batch, -1), labels)).backward()
         optimizer.step()
 
     return step
+
+def when_the_card_is_done():
+    torch.cuda.synchronize()
+    return time.perf_counter()
 
 torch.set_num_threads(1)
 floats, integers = torch.ones(1), torch.ones(1).long()
 work = {"floats": lambda: floats + floats, "integers": lambda: integers + integers, "tiny": training(1, 8)}
 for line in sys.stdin:
     name, number = line.split()
-    work[name] = work.get(name) or training(64, 224)
-    print(timeit.timeit(work[name], number=int(number), timer=time.process_time) / int(number), flush=True)
+    if name.isdigit() and not torch.cuda.is_available():
+        print(0, flush=True)
+        continue
+    work[name] = work.get(name) or (training(64, 224, int(name), "cuda") if name.isdigit() else training(64, 224))
+    timer = when_the_card_is_done if name.isdigit() else time.process_time
+    print(timeit.timeit(work[name], number=int(number), timer=timer) / int(number), flush=True)
 """
 
 
@@ -90,17 +99,24 @@ def main(python: str, torch: str = "1.0") -> None:
         for name, data in mend(take_snapshot(Path(second)), Age.exactly(torch=torch)).items():
             Path(second, name).parent.mkdir(exist_ok=True)
             Path(second, name).write_bytes(data)
-        with start(python, Path(first, "train.py")) as plain, start(python, Path(second, "train.py")) as mended:
+        measure(python, Path(first, "train.py"), Path(second, "train.py"))
 
-            def cost(work: str, number: int) -> float:
-                return statistics.median(
-                    seconds(mended, work, number) - seconds(plain, work, number) for _ in range(200)
-                )
 
-            for kind in ("floats", "integers"):
-                print(f"a + b on {kind}: {cost(kind, 500) * 1e6:.1f} us more")
-            more, full = cost("tiny", 1), min(seconds(plain, "full", 1) for _ in range(3))
-    print(f"A training step: {more * 1e3:.2f} ms more, which is {more / full:.2%} of {full * 1e3:.0f} ms")
+def measure(python: str, as_it_is: Path, as_mended: Path) -> None:
+    with start(python, as_it_is) as plain, start(python, as_mended) as mended:
+
+        def cost(work: str, number: int, turns: int = 200) -> float:
+            return statistics.median(seconds(mended, work, number) - seconds(plain, work, number) for _ in range(turns))
+
+        def report(what: str, work: str, more: float, number: int = 1) -> None:
+            full = statistics.median(seconds(plain, work, number) for _ in range(3))
+            print(f"{what}: {more * 1e3:.2f} ms more, which is {more / full:.2%} of {full * 1e3:.1f} ms")
+
+        for kind in ("floats", "integers"):
+            print(f"a + b on {kind}: {cost(kind, 500) * 1e6:.1f} us more")
+        report("A training step", "full", cost("tiny", 1, 100))
+        for batch in ("32", "2") if seconds(plain, "2", 1) else ():
+            report(f"On the card, with {batch} images", batch, cost(batch, 5, 30), 5)
 
 
 if __name__ == "__main__":

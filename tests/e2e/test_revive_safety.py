@@ -191,10 +191,10 @@ def test_undo_leaves_another_branchs_own_fix(pure, revive):
 def test_undo_takes_the_added_module_away_once_nothing_imports_it(pure, revive):
     commit(written(pure, {"pkg/half.py": "import torch\n\n\ndef half(x):\n    return x / 2\n"}))
     notes = revive(pure, "--written-for", "torch==1.1", "--json").json()["notes"]
-    (added,) = pure.glob("old_stack/*.py")
-    assert any(note.endswith(f"git add old_stack/{added.name} opforge-age.toml") for note in notes)
+    (added,) = (path.relative_to(pure) for path in pure.rglob("old_stack/old_stack_*.py"))
+    assert any(note.endswith(f"git add opforge-age.toml pkg/old_stack/__init__.py {added}") for note in notes)
     shutil.copy(pure / "pkg/half.py", pure / "mine.py")
-    assert revive(pure, "--undo", "--json").json()["why"] == {f"old_stack/{added.name}": "imported"}
+    assert revive(pure, "--undo", "--json").json()["why"] == {str(added): "imported"}
     (pure / "mine.py").unlink()
     revive(pure, "--undo")
     assert git(pure, "status", "--porcelain", "--ignored") == ""

@@ -17,6 +17,7 @@ _EXCUSED = {
     "a tie": [
         (r"\b(?:max|min|sort|argsort|argmax|argmin|topk|kthvalue|median|nanmedian|mode|cummax|cummin)\(", r"^mask"),
         (r"\b(?:mode|unique)\(", ""),  # among equal counts, and the order of what is unsorted
+        (r"'nan'.*median", ""),  # torch 1.0 gave NaN no place in the order
         (r"L1Loss|a\.clamp\((?:min=0|0, 1)\)\.sum", ""),  # the gradient at a kink
     ],
     "an overflow": [

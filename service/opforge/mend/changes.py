@@ -18,6 +18,7 @@ Holds = Literal[
     "integers",
     "fractions",
     "numbers",
+    "tensors",
     "negatives",
     "no-dtype",
     "scale",

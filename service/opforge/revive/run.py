@@ -172,7 +172,8 @@ def _mended(now: Snapshot) -> list[str]:
 
 def _to_commit(now: Snapshot) -> Iterator[str]:
     """`git commit -a` would leave them behind, and a clone would then fail to import."""
-    if added := sorted(name for name in now.files if is_added(name) or name == AGE_FILE):
+    folders = {name.rpartition("/")[0] for name in now.files if is_added(name)}
+    if added := sorted(name for name in now.files if name.rpartition("/")[0] in folders or name == AGE_FILE):
         yield f"The mended code needs {' and '.join(added)}. When you commit it: git add {shlex.join(added)}"
 
 

@@ -164,6 +164,21 @@ def test_a_disputed_age_blocks_the_lines_of_cpp_that_depend_on_it(tmp_path, othe
     assert [x.line for x in report.findings if (x.rule, x.severity) == ("disputed-age", "blocker")] == lines
 
 
+@pytest.mark.parametrize(
+    ("own", "use", "is_blocked"),
+    [
+        ("def sum(x, n): pass", "import own\nown.sum(x, 1)", False),
+        ("", "import own\nown.sum(x, 1)", False),
+        ("", "from own import _C\n_C.sum(x, 1)", False),
+        ("from torch import sum", "import own\nown.sum(x, 1)", True),
+        ("table = load()", "from own import table\ntable.sum(1)", True),
+    ],
+)
+def test_the_projects_own_function_does_not_depend_on_a_disputed_age(tmp_path, own, use, is_blocked):
+    report = examine(tmp_path, {"build.py": "import torch.utils.ffi\n", "own.py": own, "a.py": use})
+    assert any((x.rule, x.path) == ("disputed-age", "a.py") for x in report.findings) == is_blocked
+
+
 def test_the_doctors_patch_adds_the_same_files(tmp_path):
     changes = mend(write(tmp_path, project("return x / n")))
     apply(tmp_path, diagnose(tmp_path).patch)

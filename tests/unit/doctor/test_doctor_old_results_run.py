@@ -24,6 +24,7 @@ PROJECTS = {
             def votes(a, b): return a + b
             def scaled(x): return x * 0.5 + x.float().sum().long()
             def nested(x): return half(x + 1)
+            def middle(x): return x.median(), x.median(0)[0]
             def flat(x): return x.view(-1)
             def zeros(x): return torch.zeros_like(x), torch.full((1,), 3), torch.arange(2)
             def apply(function, x): return function(x)
@@ -73,6 +74,10 @@ PROJECTS = {
         "kit/parts/c.py": "import torch\ndef half(x): return x / 2\n",
         "loose.py": "import torch\ndef half(x): return x / 2\n",
     },
+    "fifth": {
+        "requirements.txt": "torch==0.4.1\n",
+        "fifth.py": "import torch\ndef copies(x): return torch.tensor(x) + x.new_tensor(x) + torch.tensor([1.0])\n",
+    },
     "third": {
         "requirements.txt": "torch==0.3.1\n",
         "third.py": """
@@ -111,7 +116,7 @@ SAMPLES = {
         assert (second.floored(odd).tolist(), (odd // 2).tolist()) == ([3, -3], [3, -4])
         assert (first.votes(mask, mask).tolist(), (mask + mask).tolist()) == ([2, 0], [True, False])
         assert first.apply(lambda x: x / 2, odd).tolist() == [3.5, -3.5]
-        assert first.brightest() == 300
+        assert first.brightest() == 300 and first.middle(torch.tensor([1, torch.nan, 3])) == (3, 3)
         assert first.Net().norm.weight.min() < 0.9 < nn.BatchNorm1d(64).weight.min()
         """,
     "other_packages_get_todays_torch": """
@@ -189,6 +194,12 @@ SAMPLES = {
         assert third.upsampled(torch.tensor([[[0.0, 3.0]]]), "linear").tolist() == [[[0, 1, 2, 3]]]
         assert (third.first(torch.tensor(2.0)), third.total(odd), odd[0]) == (2, 0, 7)
         """,
+    "torch_0_4": """
+        import fifth
+        weight = torch.ones(1, requires_grad=True)
+        fifth.copies(weight).backward()
+        assert weight.grad == 2 and not torch.tensor(weight).requires_grad
+        """,
     "torch_compile": """
         def compiled(function, **options):
             return torch.compile(function, backend="eager", **options)
@@ -230,7 +241,7 @@ SAMPLES = {
 }
 RUNNER = """
 import json, runpy, sys, traceback
-sys.path[:0] = ["first", "second", "third", "fourth"]
+sys.path[:0] = ["first", "second", "third", "fourth", "fifth"]
 errors = {}
 for name in sys.argv[1:]:
     try:

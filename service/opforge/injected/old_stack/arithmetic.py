@@ -195,6 +195,14 @@ def kept_dimension(today: Any, tensor: Any, *args: Any, **kwargs: Any) -> Any:
     return today(tensor, *args, **kwargs)
 
 
+def median_past_nan(today: Function, tensor: Any, *args: Any, **kwargs: Any) -> Any:
+    if not (tensor.is_floating_point() and tensor.isnan().any()):
+        return today(tensor, *args, **kwargs)
+    if not args and "dim" not in kwargs:
+        return tensor.flatten().kthvalue((tensor.numel() + 1) // 2).values
+    return tensor.kthvalue((tensor.size(args[0] if args else kwargs["dim"]) + 1) // 2, *args, **kwargs)
+
+
 def no_angle(today: Function, tensor: Any) -> Any:
     return today(tensor) if tensor.is_complex() else torch.zeros_like(tensor)
 

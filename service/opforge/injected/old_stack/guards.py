@@ -20,7 +20,7 @@ from old_stack.files import MARK, sign_of
 
 Function = Callable[..., Any]
 
-GO_BETWEENS = ("torch.nn.", "torch.optim.", "old_stack_")
+GO_BETWEENS = ("torch.nn.", "torch.optim.", "torch.distributions.", "old_stack_")
 GUARDS: list[Any] = []
 
 
@@ -28,7 +28,13 @@ class Meanings(dict[object, Function]):
     """Those of one function, by the sign of the file that calls it."""
 
     def __init__(self, today: Function) -> None:
-        self.today = today
+        self.today, self.passes_floats = today, False
+
+    def __setitem__(self, sign: object, meaning: Function) -> None:
+        super().__setitem__(sign, meaning)
+        if isinstance(sign, types.ModuleType):
+            old = [each for key, each in self.items() if isinstance(key, types.ModuleType)]
+            self.passes_floats = all(getattr(each, "for_floats", None) is self.today for each in old)
 
     def __missing__(self, sign: object) -> Function:
         self[sign] = self.get(self.project_of(sign), self.today)
@@ -42,10 +48,13 @@ class Meanings(dict[object, Function]):
 
 
 def by_caller(today: Function, meanings: Meanings) -> Function:
-    """The file that makes the call decides."""
-    frame_at, mark = sys._getframe, MARK
+    """The file that makes the call decides. Nearly every call of a training step is on floats, where none has to."""
+    frame_at, mark, tensor = sys._getframe, MARK, globals().get("torch") and torch.Tensor
 
     def guard(*args: Any, **kwargs: Any) -> Any:
+        if meanings.passes_floats and args and type(first := args[0]) is tensor:  # noqa: SIM102
+            if first.dtype.is_floating_point and first.ndim:
+                return today(*args, **kwargs)
         try:
             names = frame_at(1).f_globals
         except ValueError:  # a thread of C++ has no caller
@@ -176,7 +185,6 @@ def chain(guard: Any, layers: list[tuple[Function, bool]], later: Function) -> F
 
 
 def unless_floats(layer: Function, for_floats: Function) -> Function:
-    """Nearly every call of a training step leaves by this short way."""
     tensor = torch.Tensor
 
     def choose(*args: Any, **kwargs: Any) -> Any:

@@ -1,5 +1,6 @@
 """Meanings of layers and losses."""
 
+import collections
 from typing import Any
 
 import torch
@@ -92,6 +93,24 @@ def distance_along_channels(today: Function, x1: Any, x2: Any, *args: Any, **kwa
     x1, x2 = (each.movedim(1, -1) for each in torch.broadcast_tensors(x1, x2))  # type: ignore[no-untyped-call]
     distance = today(x1, x2, *args, **kwargs)
     return distance.movedim(-1, 1) if distance.ndim == x1.ndim else distance
+
+
+def cosine_of_small_vectors(today: Function, x1: Any, x2: Any, dim: int = 1, eps: float = 1e-8) -> Any:
+    if x1.dtype is torch.float16 or not x1.is_floating_point():  # the square of eps would be 0
+        return today(x1, x2, dim, eps)
+    squares = (x1 * x1).sum(dim) * (x2 * x2).sum(dim)
+    return (x1 * x2).sum(dim) / squares.clamp_min(eps * eps).sqrt()
+
+
+def sorted_modules(today: Function, self: Any, modules: Any) -> None:
+    is_plain = isinstance(modules, dict) and not isinstance(modules, collections.OrderedDict)
+    today(self, sorted(modules.items()) if is_plain else modules)
+
+
+def unchecked(today: Function, self: Any, *args: Any, validate_args: Any = None, **kwargs: Any) -> None:
+    if len(args) == 3:
+        args, validate_args = args[:2], args[2]
+    today(self, *args, validate_args=bool(validate_args), **kwargs)
 
 
 def real_spectrum(today: Function, *args: Any, **kwargs: Any) -> Any:

@@ -15,6 +15,14 @@ def contiguous_copy(today: Function, *args: Any, **kwargs: Any) -> Any:
     return result.contiguous() if is_copy and "memory_format" not in kwargs and not result.is_contiguous() else result
 
 
+def copied_with_history(today: Any, *args: Any, **kwargs: Any) -> Any:
+    copied = today(*args, **kwargs)
+    given = args[today.name == "new_tensor" :]
+    if given and torch.is_tensor(given[0]) and given[0].requires_grad and torch.is_grad_enabled():
+        return given[0].to(copied.device, copied.dtype, copy=True)
+    return copied
+
+
 def view_of_any_strides(today: Function, tensor: Any, *args: Any, **kwargs: Any) -> Any:
     """The tensor would have been contiguous. `reshape` would copy it, and lose what is written to the view."""
     try:

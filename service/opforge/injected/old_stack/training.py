@@ -28,8 +28,8 @@ def watch_steps(context: Function) -> None:
 def epsilon_before_correction(optimizer: Any) -> Any:
     """Today's formula gives the old step if eps is divided by the root of the second correction."""
     groups, parts = optimizer.param_groups, []
-    counters = {id(weight): state["step"] for weight, state in optimizer.state.items() if state}
-    steps = dict(zip(counters, torch.stack([*counters.values()]).tolist(), strict=True)) if counters else {}
+    read = torch._C.TensorBase.tolist  # it has no guard, and is several times as fast as `item` or one `stack`
+    steps = {id(weight): read(state["step"]) for weight, state in optimizer.state.items() if state}
     for group in groups:
         by_step: dict[float, list[Any]] = {}
         for weight in group["params"]:

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from opforge.mend.changes import Change
 from opforge.mend.python import rewrites
-from opforge.mend.python.module import keywords
+from opforge.mend.python.definitions import definition_of
+from opforge.mend.python.module import Module, keywords
 from opforge.mend.python.results.operands import may_matter
 from opforge.mend.python.results.verdicts import Verdicts
 from opforge.mend.python.rewrites import Rewrite
@@ -51,12 +52,29 @@ def _is_method(verdicts: Verdicts, use: Use, owner: str, resolved: str) -> bool 
     if resolved and not resolved.startswith(".") and not verdicts.module.project.may_hold(resolved.partition(".")[0]):
         return False
     receiver = verdicts.flow[use.value]
+    if not owner.startswith(("torch.nn", "torch.optim")) and _is_no_value(verdicts.module, use.value):
+        return False
     if owner == "torch.Tensor":
         is_self = isinstance(use.value, ast.Name) and use.value.id == "self"
         return None if receiver.may_be_tensor and not is_self else False
     if receiver.made_by:
         return receiver.made_by.startswith(owner.rpartition(".")[0])
     return None if receiver.sort is Sort.UNKNOWN or (receiver.sort is Sort.TENSOR and "torch" in owner) else False
+
+
+def _is_no_value(module: Module, node: ast.expr) -> bool:
+    """Whether it is an imported module, class or function: no file assigns to its name."""
+    name = _as_imported(module, node).rpartition(".")[2]
+    return bool(name) and not module.occurs(rf"{name}(?<!\w{name}) *(?:,[\w, ]*|:[^=\n]*)?=[^=]")
+
+
+def _as_imported(module: Module, node: ast.expr) -> str:
+    """Unlike `resolve`, also for a module of the project."""
+    root = node
+    while isinstance(root, ast.Attribute):
+        root = root.value
+    is_import = isinstance(root, ast.Name) and all(isinstance(each, ast.alias) for each in module.bindings(root))
+    return module.as_imported(node) if is_import else ""
 
 
 def _is_function(verdicts: Verdicts, use: Use, owner: str, resolved: str) -> bool | None:
@@ -71,9 +89,11 @@ def _is_function(verdicts: Verdicts, use: Use, owner: str, resolved: str) -> boo
 
 def may_come_from_torch(verdicts: Verdicts, use: Use, resolved: str) -> bool:
     module, root = verdicts.module, use
-    if resolved:
-        passed_on = resolved.split(".")[-2:-1]
-        return resolved.partition(".")[0] in PACKAGES or passed_on in (["F"], ["nn"], ["torch"], ["optim"])
+    if dotted := resolved or _as_imported(module, use):
+        first, *_, owner, name = dotted.partition(".")[0], "", *dotted.split(".")
+        if first in PACKAGES or owner in ("F", "nn", "torch", "optim"):
+            return True
+        return (not first or module.project.may_hold(first)) and _is_passed_on(module, use, name)
     while isinstance(root, ast.Attribute) and isinstance(root.value, Use):
         root = root.value
     if not isinstance(root, ast.Name) or root.id == "self":
@@ -82,6 +102,13 @@ def may_come_from_torch(verdicts: Verdicts, use: Use, resolved: str) -> bool:
     if binders and all(isinstance(each, ast.alias) for each in binders):  # it is imported in two ways
         return True
     return not binders and "import *" in module.source.text and root.id not in ("sum", "max", "min", "abs", "pow")
+
+
+def _is_passed_on(module: Module, use: Use, name: str) -> bool:
+    """Whether a file of the project takes that name from torch, so that another may import it from there."""
+    taken = rf"from (?:{'|'.join(PACKAGES)})[\w.]* import (?:\*|(?:\([^)]*?|.*?)\b{name}\b)"
+    is_taken = module.occurs(taken) or module.occurs(rf"{name} *= *(?:F|nn|torch)[\w.]*\.{name}\b")
+    return is_taken and not isinstance((definition_of(module, use) or (None, None))[1], ast.FunctionDef)
 
 
 def _may_matter(
@@ -135,6 +162,8 @@ def _operands(verdicts: Verdicts, change: Change, call: ast.Call, is_method: boo
     given = [verdicts.flow[node] for node in (*receiver, *call.args, *keywords(call).values())]
     if change.holds == "bytes":
         return given[:2]
+    if change.holds == "tensors":
+        return given[: 1 + len(receiver)]
     return given if change.holds else [UNKNOWN]
 
 

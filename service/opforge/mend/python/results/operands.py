@@ -17,6 +17,8 @@ def may_matter(holds: Holds, operands: Sequence[Value]) -> bool:
             return any(value.may_hold(Dtype.BOOL) for value in operands)
         case "bytes":
             return operands[-1].may_hold(Dtype.BYTE)
+        case "tensors":
+            return operands[-1].may_be_tensor
         case "whole":
             return operands[0].may_hold(*_WHOLE)
         case "integers":
