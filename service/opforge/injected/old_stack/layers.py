@@ -107,10 +107,9 @@ def sorted_modules(today: Function, self: Any, modules: Any) -> None:
     today(self, sorted(modules.items()) if is_plain else modules)
 
 
-def unchecked(today: Function, self: Any, *args: Any, validate_args: Any = None, **kwargs: Any) -> None:
-    if len(args) == 3:
-        args, validate_args = args[:2], args[2]
-    today(self, *args, validate_args=bool(validate_args), **kwargs)
+def unchecked(today: Any, *args: Any, **kwargs: Any) -> None:
+    given = named(today, args, kwargs)
+    today(given.pop("self"), **given | {"validate_args": bool(given.get("validate_args"))})
 
 
 def real_spectrum(today: Function, *args: Any, **kwargs: Any) -> Any:

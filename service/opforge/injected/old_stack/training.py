@@ -28,7 +28,7 @@ def watch_steps(context: Function) -> None:
 def epsilon_before_correction(optimizer: Any) -> Any:
     """Today's formula gives the old step if eps is divided by the root of the second correction."""
     groups, parts = optimizer.param_groups, []
-    read = torch._C.TensorBase.tolist  # it has no guard, and is several times as fast as `item` or one `stack`
+    read: Function = torch._C.TensorBase.tolist  # it has no guard, and is several times as fast as one `stack`
     steps = {id(weight): read(state["step"]) for weight, state in optimizer.state.items() if state}
     for group in groups:
         by_step: dict[float, list[Any]] = {}
