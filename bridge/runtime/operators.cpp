@@ -13,24 +13,9 @@ namespace {
 
 Ref make_argument(const Argument& argument);
 
-Ref make_scalar(const c10::Scalar& value) {
-  return value.isFloatingPoint() ? make(value.toDouble())
-         : value.isBoolean()     ? make(value.toBool())
-                                 : make(value.toLong());
-}
-
 Ref make_format(c10::MemoryFormat format) {
   static Operator formats[] = {{"contiguous_format"}, {"preserve_format"}, {"channels_last"}, {"channels_last_3d"}};
   return share(find(formats[static_cast<int>(format)]));
-}
-
-Ref make_device(c10::Device device) {
-  static auto& known = *new std::vector<std::pair<c10::Device, Ref>>;
-  for (const auto& [each, object] : known)
-    if (each == device) return object;
-  Ref made = apply(TORCH("device"), raw(make(device.str())));
-  known.emplace_back(device, made);
-  return made;
 }
 
 Ref make_index(const at::indexing::TensorIndex& index) {
@@ -53,9 +38,9 @@ Ref make_all(const Argument& argument, Ref (*make_one)(const T&)) {
 
 Ref make_argument(const Argument& argument) {
   switch (argument.kind) {
-    case Argument::kScalar: return make_scalar(argument.scalar);
+    case Argument::kScalar: return make(argument.scalar);
     case Argument::kTensor: return make(*static_cast<const at::Tensor*>(argument.pointer));
-    case Argument::kInts: return make_all<int64_t>(argument, to_python<int64_t>);
+    case Argument::kInts: return make_all<int64_t>(argument, [](const int64_t& each) { return make(each); });
     case Argument::kTensors: return make_all<at::Tensor>(argument, make);
     case Argument::kIndices: return make_all<at::indexing::TensorIndex>(argument, make_index);
     case Argument::kDtype: return make(static_cast<c10::ScalarType>(argument.count));
@@ -71,12 +56,12 @@ class Keywords {
 
   void add(const char* name, const Ref& value) {
     if (!dict_.get()) dict_ = own(PyDict_New());
-    if (PyDict_SetItem(get(), interned(name), raw(value))) throw PythonError::take();
+    if (PyDict_SetItem(get(), interned(name), raw(value))) throw PythonError();
   }
 
   void add(const c10::TensorOptions& options) {
     if (const auto dtype = options.scalar_type_opt()) add("dtype", make(*dtype));
-    if (const auto device = options.device_opt()) add("device", make_device(*device));
+    if (const auto device = options.device_opt()) add("device", make(*device));
     if (const auto format = options.memory_format_opt()) add("memory_format", make_format(*format));
     if (options.requires_grad()) add("requires_grad", make(true));
     if (options.pinned_memory()) add("pin_memory", make(true));
@@ -199,7 +184,7 @@ c10::Scalar call_for_scalar(Operator& op, Arguments arguments) {
   if (PyBool_Check(raw(result))) return raw(result) == Py_True;
   const c10::Scalar value = PyFloat_Check(raw(result)) ? c10::Scalar(PyFloat_AsDouble(raw(result)))
                                                        : c10::Scalar(PyLong_AsLongLong(raw(result)));
-  if (PyErr_Occurred()) throw PythonError::take();
+  if (PyErr_Occurred()) throw PythonError();
   return value;
 }
 

@@ -129,6 +129,7 @@ void Handle::read() {
 }
 
 bool read(Object* object, Reading& how, at::Tensor& value) {
+  if (how.takes_undefined && is_none(object)) return true;
   if (!PyType_IsSubtype(Py_TYPE(raw(object)), reinterpret_cast<PyTypeObject*>(TORCH("_C.TensorBase")))) return false;
   value = at::Tensor(std::make_shared<Handle>(object));
   if (!how.card && value.is_cuda()) how.card = value.device();
@@ -146,6 +147,26 @@ at::Tensor WeakTensor::lock() const {
   const Gil gil;
   const Ref tensor = opforge::apply(raw(reference_.get()));
   return is_none(tensor.get()) ? at::Tensor() : at::Tensor(std::make_shared<Handle>(tensor.get()));
+}
+
+at::Tensor tensor_of_numbers(const void* numbers, int64_t count, c10::ScalarType type) {
+  const at::Tensor tensor = at::empty({count}, type);
+  if (count) std::memcpy(tensor.data_ptr(), numbers, tensor.nbytes());
+  return tensor;
+}
+
+at::Tensor with_options(const at::Tensor& tensor, const c10::TensorOptions& options) {
+  const at::Tensor made = at::empty(tensor.sizes(), options.requires_grad(false).dtype(options.dtype()));
+  return made.copy_(tensor).requires_grad_(options.requires_grad());
+}
+
+Numbers::Numbers(std::initializer_list<Numbers> rows) {
+  List tensors;
+  for (const Numbers& row : rows) {
+    TORCH_CHECK(row.tensor.dtype() == rows.begin()->tensor.dtype(), "The numbers of a tensor must be of one type");
+    tensors.push_back(row.tensor);
+  }
+  tensor = at::stack(tensors);
 }
 
 at::Tensor as_mask(const at::Tensor& mask) { return mask.scalar_type() == c10::kByte ? mask.to(c10::kBool) : mask; }
@@ -266,15 +287,15 @@ Context&(globalContext)() {  // in brackets, as dead_cuda.h makes it a macro
   return context;
 }
 
-NoGradGuard::NoGradGuard() {
+void GradMode::set_enabled(bool enabled) {
   const opforge::Gil gil;
-  was_enabled_ = raw(opforge::apply(TORCH("is_grad_enabled"))) == Py_True;
-  opforge::apply(TORCH("_C._set_grad_enabled"), Py_False);
-}
-
-NoGradGuard::~NoGradGuard() {
-  const opforge::Gil gil;
-  opforge::apply(TORCH("_C._set_grad_enabled"), was_enabled_ ? Py_True : Py_False);
+  opforge::apply(TORCH("_C._set_grad_enabled"), enabled ? Py_True : Py_False);
 }
 
 }  // namespace at
+
+at::Tensor torch::tensor(opforge::Numbers numbers, const at::TensorOptions& options) {
+  const ScalarType given = numbers.tensor.scalar_type();
+  const bool keeps_options = options.scalar_type_opt() || given == kFloat || given == kDouble;
+  return opforge::with_options(numbers.tensor, keeps_options ? options : options.dtype(given == kInt ? kLong : given));
+}

@@ -55,6 +55,13 @@ Ref make_sequence(const std::vector<Ref>& items) {
 
 }  // namespace
 
+Gil::Gil() : state_(PyGILState_Ensure()) {}
+Gil::~Gil() { PyGILState_Release(static_cast<PyGILState_STATE>(state_)); }
+bool Gil::was_held() const { return state_ == PyGILState_LOCKED; }
+
+NoGil::NoGil() : thread_(PyEval_SaveThread()) {}
+NoGil::~NoGil() noexcept(false) { PyEval_RestoreThread(static_cast<PyThreadState*>(thread_)); }
+
 Ref::Ref(const Ref& other) : object_(other.object_) { Py_XINCREF(raw(object_)); }
 Ref::~Ref() { Py_XDECREF(raw(object_)); }
 
@@ -109,6 +116,27 @@ bool read(Object* object, Reading&, c10::ScalarType& value) {
   return false;
 }
 
+bool read(Object* object, Reading& how, c10::Scalar& value) {
+  int64_t whole = 0;
+  if (PyBool_Check(raw(object))) return value = raw(object) == Py_True, true;
+  if (PyFloat_Check(raw(object))) return value = PyFloat_AsDouble(raw(object)), true;
+  return PyLong_Check(raw(object)) && read(object, how, whole) && (value = whole, true);
+}
+
+bool read(Object* object, Reading&, c10::Device& value) {
+  if (reinterpret_cast<PyObject*>(Py_TYPE(raw(object))) != TORCH("device")) return false;
+  value = c10::Device(text_of(share(raw(object))));
+  return true;
+}
+
+bool read_dict(Object* object, std::vector<Ref>& items) {
+  if (!PyDict_Check(raw(object))) return false;
+  PyObject *key, *value;
+  for (Py_ssize_t next = 0; PyDict_Next(raw(object), &next, &key, &value);)
+    for (PyObject* each : {key, value}) items.push_back(share(each));
+  return true;
+}
+
 bool read_sequence(Object* object, std::vector<Ref>& items) {
   PyObject* const given = raw(object);
   if (!PySequence_Check(given) || PyUnicode_Check(given) || PyBytes_Check(given)) return false;
@@ -129,9 +157,32 @@ Ref make(uint64_t value) { return own(PyLong_FromUnsignedLongLong(value)); }
 Ref make(double value) { return own(PyFloat_FromDouble(value)); }
 Ref make(const std::string& value) { return own(PyUnicode_FromStringAndSize(value.data(), value.size())); }
 Ref make(c10::ScalarType value) { return share(find(element(value).dtype)); }
+Ref make(const c10::Scalar& value) {
+  return value.isFloatingPoint() ? make(value.toDouble())
+         : value.isBoolean()     ? make(value.toBool())
+                                 : make(value.toLong());
+}
+
+Ref make(c10::Device device) {
+  static auto& known = *new std::vector<std::pair<c10::Device, Ref>>;
+  for (const auto& [each, object] : known)
+    if (each == device) return object;
+  Ref made = apply(TORCH("device"), raw(make(device.str())));
+  known.emplace_back(device, made);
+  return made;
+}
+
+Ref make_character(char value) { return own(PyUnicode_DecodeLatin1(&value, 1, nullptr)); }
 Ref make_none() { return share(Py_None); }
 Ref make_list(const std::vector<Ref>& items) { return make_sequence<PyList_New, PyList_SetItem>(items); }
 Ref make_tuple(const std::vector<Ref>& items) { return make_sequence<PyTuple_New, PyTuple_SetItem>(items); }
+
+Ref make_dict(const std::vector<Ref>& items) {
+  Ref dict = own(PyDict_New());
+  for (size_t i = 0; i < items.size(); i += 2)
+    if (PyDict_SetItem(raw(dict), raw(items[i]), raw(items[i + 1]))) throw PythonError();
+  return dict;
+}
 
 Ref make_member(Object* enumeration, int64_t value) {
   TORCH_CHECK_TYPE(enumeration, "This enum cannot go to Python, as no py::enum_ names it.");
@@ -140,7 +191,7 @@ Ref make_member(Object* enumeration, int64_t value) {
 
 void warn(const std::string& message) {
   const Gil gil;
-  if (PyErr_WarnEx(PyExc_UserWarning, message.c_str(), 1)) throw PythonError::take();
+  if (PyErr_WarnEx(PyExc_UserWarning, message.c_str(), 1)) throw PythonError();
 }
 
 }  // namespace opforge
@@ -164,10 +215,13 @@ Device::Device(const std::string& name) : Device(name.rfind("cuda", 0) == 0 ? kC
 
 std::string Device::str() const { return has_index() ? c10::str(type_, ':', int{index_}) : c10::str(type_); }
 
-std::ostream& operator<<(std::ostream& out, DeviceType type) {
+std::string DeviceTypeName(DeviceType type, bool lower_case) {
   TORCH_CHECK(type == kCPU || type == kCUDA || type == kMeta, "opforge's bridge knows the devices cpu, cuda and meta.");
-  return out << (type == kCPU ? "cpu" : type == kCUDA ? "cuda" : "meta");
+  if (lower_case) return type == kCPU ? "cpu" : type == kCUDA ? "cuda" : "meta";
+  return type == kCPU ? "CPU" : type == kCUDA ? "CUDA" : "META";
 }
+
+std::ostream& operator<<(std::ostream& out, DeviceType type) { return out << DeviceTypeName(type, true); }
 
 }  // namespace c10
 

@@ -62,6 +62,8 @@ def test_calls_that_repeat_are_kept_and_the_others_are_named(revived):
         *(("lib.model._C", name) for name in ("scale", "reduce", "strides", "bump", "order", "set_gain")),
         *(("_C", name) for name in ("running_sum", "sum_on_card")),
         ("lib.nms._ext.nms._nms", "positives"),
+        *(("lib.schemas", f"torch.ops.untested.{name}") for name in ("shift", "shift.default")),
+        ("lib.model._C", "torch.ops.untested.halve"),
     }
     reasons = {"noisy": "random numbers", "half_filled": "is nan", "gained": "hidden state", "fragile": "status -6"}
     reasons |= {"above": "last bit", "huge": "too large"}

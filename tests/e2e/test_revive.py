@@ -195,13 +195,13 @@ def test_one_failure_costs_one_extension_and_a_failure_of_all_changes_nothing(ag
     written(
         root,
         {
-            "jit/square.cpp": "#include <ATen/Parallel.h>",
+            "jit/square.cpp": "#include <ATen/TensorIterator.h>",
             "more/setup.py": "from setuptools import setup\n1 / 0\next_modules",
         },
     )
     report = json.loads(again.revive(root, "--abi", "portable", "--json", status=1).stdout)
     assert [module["imports"] for module in report["modules"]] == [True, None]
-    assert "The bridge does not offer ATen/Parallel.h" in report["modules"][1]["error"]
+    assert "The bridge does not offer ATen/TensorIterator.h" in report["modules"][1]["error"]
     assert "ZeroDivisionError" in report["failures"]["more/setup.py"]
 
     again.run("revive", root, "--undo")
@@ -218,10 +218,10 @@ def test_a_slip_starts_no_classic_build_and_the_report_advises_only_what_is_untr
     assert "try --abi classic" in done.stdout
     assert [x for x in ("Left for you", "revive` builds", "suite", "abi =") if x in done.stdout + done.stderr] == []
 
-    written(root, {"jit/square.cpp": "#include <ATen/Parallel.h>"})
+    written(root, {"jit/square.cpp": "#include <ATen/TensorIterator.h>"})
     done = again.run("revive", root, "-t", "cpu", "--python", sys.executable, status=1)
     assert "Name a Python that has torch" in done.stdout
-    assert "Not portable. The bridge does not offer ATen/Parallel.h." in done.stdout
+    assert "Not portable. The bridge does not offer ATen/TensorIterator.h." in done.stdout
     assert [words for words in ("--abi", "abi =") if words in done.stdout + done.stderr] == []
 
 

@@ -72,14 +72,21 @@ def test_every_name_that_is_offered_is_in_the_body_of_tests():
     def names(pattern, *files):
         return {name for file in files for name in re.findall(pattern, (ROOT / "bridge" / file).read_text(), re.M)}
 
-    portable = [f"portable/opforge/{name}" for name in ("errors.h", "dispatch.h", "cuda.h", "extension.h")]
+    portable = [f"portable/opforge/{name}.h" for name in ("errors", "dispatch", "cuda", "modules", "library")]
     offered = names(
-        r"OPF_(?!KEY|MASK|LIST|FRESH|NAMED)\w+\((?:(?:[A-Z]|opforge|bool|int64|\")[^,()]*, )?(\w+)",
+        r"OPF_(?!KEY|MASK|LIST|FRESH|TYPED|NAMED)\w+\((?:(?:[A-Z]|opforge|bool|int64|\")[^,()]*, )?(\w+)",
         "portable/opforge/operators.def",
     )
     offered |= names(r"^#define ((?!OPFORGE|AT_DISPATCH_CASE_|TH_?C?_API)[A-Z]\w+)", *portable, "legacy/opforge/th.h")
     offered |= names(r"^  (?:[\w:<>,]+[&*]? )+(\w+)\(.*\) const&? \{", "portable/opforge/tensor.h")
     offered |= {f"_{name}" for name in names(r"OPFORGE_TH_(?:GET\([\w*]+,|DO\()\s*T, (\w+)", "legacy/opforge/th.h")}
+    later = ["allocator", "arrays", "autograd", "builtins", "classes", "containers", "library", "modules", "parallel"]
+    for text in ((ROOT / f"bridge/portable/opforge/{name}.h").read_text() for name in later):
+        torchs = "".join(re.findall(r"^namespace (?!opforge).*?^}  // namespace", text, re.M | re.S))
+        public = re.sub(r"^ (private|protected):.*?^};", "", torchs, flags=re.M | re.S)
+        offered |= set(
+            re.findall(r"^ {0,2}(?!return)(?:[\w:<>]+[&*]* )+(?!opforge|operator)([a-z]\w+)\(", public, re.M)
+        )
     body = "".join(path.read_text() for path in (BODY / "csrc").iterdir())
     assert len(offered) > 250
     private = {"object", "facts", "elements", "opforge_handle", "_name"}
@@ -88,19 +95,20 @@ def test_every_name_that_is_offered_is_in_the_body_of_tests():
 
 def test_one_failed_build_names_all_that_is_missing_and_points_to_classic_only_for_the_bridges_part(site, tmp_path):
     lacking = {
-        "ATen/Parallel.h": "#include <ATen/Parallel.h>",
-        "torch/library.h": "#include <torch/library.h>",
+        "ATen/TensorIterator.h": "#include <ATen/TensorIterator.h>",
+        "pybind11/eigen.h": "#include <pybind11/eigen.h>",
         "at::fft_fft": "auto f(at::Tensor x) { return at::fft_fft(x); }",
         "kthvalue": "auto g(at::Tensor x) { std::queue<int> line; return x.kthvalue(1); }",
         "this form of at::Tensor::clamp": "auto h(at::Tensor x) { return x.clamp(x, x); }",
         "std::set<int> as an argument": 'void i(py::module m) { m.def("f", [](std::set<int>) {}); }',
-        "torch::autograd": "struct F : torch::autograd::Function<F> {};",
+        "torch::nn": "struct F : torch::nn::Module {};",
+        "py::class_ with trampolines": 'struct A {}; struct B : A {}; py::class_<A, B> j(nullptr, "");',
     }
     files = {
         "first.cpp": MODULE % ("\n".join(lacking.values()), ""),
-        "second.cpp": "#include <ATen/ATen.h>\nTORCH_LIBRARY(mine, m) {}",
+        "second.cpp": '#include <torch/library.h>\nTORCH_LIBRARY(mine, m) { m.def("f", [](float) {}); }',
         "slip.cpp": "int f() { return 1 }",
-        "own.cpp": '#include "one.h"\n#include "two.h"\n#include <ATen/Parallel.h>',
+        "own.cpp": '#include "one.h"\n#include "two.h"\n#include <ATen/TensorIterator.h>',
         "th.c": "#include <TH/TH.h>\nTHGenerator* g;\nvoid f(THFloatTensor* t) { THFloatTensor_lerp(t); }",
         "fine.c": "void h() { THFloatBlas_dot(); }",
     }
@@ -111,9 +119,9 @@ def test_one_failed_build_names_all_that_is_missing_and_points_to_classic_only_f
     failures = {each["extension"]: each for each in json.loads(done.stdout)["jobs"][0]["failed_libraries"]}
     classic = {name: each["classic"] for name, each in failures.items()}
     assert classic == {"lacks": "needed", "slip": "may help", "own": None, "th": None}
-    assert [name for name in (*lacking, "TORCH_LIBRARY") if name not in failures["lacks"]["reason"]] == []
+    assert [name for name in (*lacking, "float in an operator") if name not in failures["lacks"]["reason"]] == []
     assert "queue" not in str(failures["lacks"]["reason"])
-    assert "does not offer ATen/Parallel.h. No folder has one.h or two.h." in failures["own"]["reason"]
+    assert "does not offer ATen/TensorIterator.h. No folder has one.h or two.h." in failures["own"]["reason"]
     assert "do not have THGenerator, THFloatBlas_dot or THFloatTensor_lerp," in failures["th"]["reason"]
 
 
@@ -137,17 +145,19 @@ def test_a_forgotten_source_and_a_module_of_another_name_get_their_own_cure(site
     files = {
         "a.cpp": MODULE % ("at::Tensor mine(at::Tensor);", 'm.def("mine", &mine)'),
         "b.cpp": MODULE.replace("TORCH_EXTENSION_NAME", "old_name") % ("", ""),
+        "d.cpp": "#include <torch/script.h>",
     }
     files |= {
         "c.c": "#include <TH/TH.h>\nvoid f(THIntTensor* t) { THIntTensor_lerp(t); }",
         "c.h": "void f(THIntTensor*);",
     }
     ffi = {"sources": ["c.c"], "ffi_headers": ["c.h"]}
-    folder = recipe_of(tmp_path / "op", files, a={"sources": ["a.cpp"]}, b={"sources": ["b.cpp"]}, c=ffi)
+    folder = recipe_of(tmp_path / "op", files, c=ffi, **{name: {"sources": [f"{name}.cpp"]} for name in "abd"})
     errors = site.run("build", folder, "-t", "cpu", status=1).stderr
     assert "uses THIntTensor_lerp, which opforge's TH and THC do not have" in errors
     assert "uses mine(at::Tensor), which nothing defines" in errors
     assert "is no Python module b. Its sources call it old_name." in errors
+    assert "is no Python module d. No source has PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) or registers an" in errors
     assert "classic" not in errors
 
 
@@ -156,6 +166,31 @@ def test_a_function_of_torchs_that_is_declared_by_hand_points_to_classic(site, t
     folder = recipe_of(tmp_path / "op", {"a.cpp": code}, a={"sources": ["a.cpp"]})
     errors = site.run("build", folder, "-t", "cpu", status=1).stderr
     assert 'it uses at::native::relu(at::Tensor const&). Set abi = "classic" for this extension.' in errors
+
+
+LOADS_OPERATORS = """
+import ctypes, sys, threading, torch
+
+def keep_loading():
+    while True:
+        ctypes.CDLL("libm.so.6")
+sys.setswitchinterval(1e-6)
+threading.Thread(target=keep_loading, daemon=True).start()
+torch.ops.load_library("many.abi3.so")
+print(torch.ops.many.plus_299(torch.ones(1)).item())
+"""
+
+
+def test_a_library_of_operators_needs_no_module_and_loads_while_another_thread_loads(site, tmp_path, torch_python):
+    """It registers under the loader's lock. Giving the GIL away there would hang both threads."""
+    code = """#include <torch/library.h>
+        TORCH_LIBRARY(many, m) {
+          for (int n = 0; n < 300; ++n) m.def(c10::str("plus_", n).c_str(), [n](at::Tensor x) { return x + n; });
+        }"""
+    folder = recipe_of(tmp_path / "op", {"a.cpp": code}, many={"sources": ["a.cpp"]})
+    place = unpacked(site, site.run("build", folder, "-t", "cpu"))
+    done = subprocess.run([torch_python, "-c", LOADS_OPERATORS], cwd=place, capture_output=True, text=True, timeout=300)
+    assert done.stdout == "300.0\n", done.stderr
 
 
 STAND_IN_CUDA = """

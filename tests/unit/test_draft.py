@@ -32,7 +32,7 @@ def test_stable_sources_are_split_by_backend(tmp_path):
 def test_a_port_under_way_gets_both_kinds(tmp_path):
     recipe = drafted(shutil.copytree(ROOT / "examples/boxops", tmp_path / "op"))
     assert [(e.abi, e.sources) for e in recipe.extensions] == [
-        ("classic", ("csrc/flip.cpp", "csrc/flip.cu")),
+        ("portable", ("csrc/flip.cpp", "csrc/flip.cu")),
         ("stable", ("csrc/area.cpp",)),
     ]
 

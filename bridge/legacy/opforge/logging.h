@@ -11,6 +11,7 @@
 namespace opforge::logging {
 
 enum Level { kINFO, kWARNING, kERROR, kFATAL };
+inline int lowest_printed = kWARNING;
 
 // `&` binds less tightly than `<<`, so these get the whole message.
 struct Raise {
@@ -21,10 +22,10 @@ struct Raise {
 };
 
 struct Print {
-  Level level;
+  int level;
   void operator&(const std::ostream& message) const {
     if (level == kFATAL) Raise() & message;
-    if (level != kINFO) std::cerr << static_cast<const std::ostringstream&>(message).str() << std::endl;
+    if (level >= lowest_printed) std::cerr << static_cast<const std::ostringstream&>(message).str() << std::endl;
   }
 };
 
@@ -56,7 +57,7 @@ Pointer not_null(Pointer&& pointer, const char* name) {
 #define LOG_IF(level, condition) OPFORGE_LOG(k##level, condition)
 #endif
 #ifndef VLOG
-#define VLOG(depth) OPFORGE_LOG(kINFO, true)
+#define VLOG(depth) OPFORGE_LOG(kINFO - (depth), true)
 #endif
 #ifndef DLOG
 #define DLOG(level) OPFORGE_WHEN_DEBUGGING OPFORGE_LOG(k##level, true)

@@ -1,7 +1,9 @@
 // Stands for ATen/ATen.h: tensors, and what is written over them.
 #pragma once
 
+#include <opforge/containers.h>
 #include <opforge/dispatch.h>
+#include <opforge/literals.h>
 #include <opforge/tensor.h>
 #include <torch/headeronly/version.h>
 
@@ -26,9 +28,6 @@
 #include <set>
 #include <unordered_map>
 #include <unordered_set>
-
-// Undefined, these would give a syntax error that names nothing.
-#pragma GCC poison TORCH_LIBRARY TORCH_LIBRARY_IMPL TORCH_LIBRARY_FRAGMENT
 
 namespace at {
 
@@ -76,6 +75,9 @@ class TensorIndex {
   template <typename T, std::enable_if_t<std::is_integral_v<T>, int> = 0>
   TensorIndex(T number) : kind(kValue), value(number) {}
   TensorIndex(EllipsisIndexType) : kind(kEllipsis) {}
+  TensorIndex(const char* dots) : kind(kEllipsis) {
+    TORCH_CHECK_VALUE(!std::strcmp(dots, "..."), "Expected \"...\" as an index, and got \"", dots, '"');
+  }
   TensorIndex(Slice slice) : kind(kSlice), slice(slice) {}
   TensorIndex(Tensor tensor) : kind(kTensor), tensor(std::move(tensor)) {}
 
@@ -107,17 +109,29 @@ inline optional<Device> device_of(const Tensor& tensor) {
   return tensor.defined() ? optional<Device>(tensor.device()) : nullopt;
 }
 
-class Context {};
+class Context {
+ public:
+  bool deterministicAlgorithms() const { OPFORGE_RETURN(bool, "_C._get_deterministic_algorithms"); }
+};
 Context& globalContext();
 
-class NoGradGuard {
+struct GradMode {
+  static bool is_enabled() { OPFORGE_RETURN(bool, "is_grad_enabled"); }
+  static void set_enabled(bool enabled);
+};
+
+class AutoGradMode {
  public:
-  NoGradGuard();
-  NoGradGuard(const NoGradGuard&) = delete;
-  ~NoGradGuard();
+  explicit AutoGradMode(bool enabled) { GradMode::set_enabled(enabled); }
+  AutoGradMode(const AutoGradMode&) = delete;
+  ~AutoGradMode() { GradMode::set_enabled(was_enabled_); }
 
  private:
-  bool was_enabled_;
+  const bool was_enabled_ = GradMode::is_enabled();
+};
+
+struct NoGradGuard : AutoGradMode {
+  NoGradGuard() : AutoGradMode(false) {}
 };
 
 }  // namespace at
@@ -152,6 +166,12 @@ constexpr ScalarType kU8 = kByte, kI8 = kChar, kI16 = kShort, kI32 = kInt, kI64 
 constexpr ScalarType kF16 = kHalf, kF32 = kFloat, kF64 = kDouble;
 using Dtype = ScalarType;
 
+namespace autograd {
+using Variable = Tensor;
+}
+
 }  // namespace torch
 
 #include <opforge/dead_aten.h>
+
+static int& FLAGS_caffe2_log_level [[maybe_unused]] = opforge::logging::lowest_printed;

@@ -76,6 +76,11 @@ inline cudaDeviceProp* getDeviceProperties(DeviceIndex card) {
 }
 inline cudaDeviceProp* getCurrentDeviceProperties() { return getDeviceProperties(current_device()); }
 
+inline bool check_device(ArrayRef<Tensor> tensors) {
+  const auto is_here = [](const Tensor& each) { return each.device() == Device(kCUDA, current_device()); };
+  return std::all_of(tensors.begin(), tensors.end(), is_here);
+}
+
 template <typename T>
 C10_HOST_DEVICE inline T ATenCeilDiv(T a, T b) {
   return (a + b - 1) / b;

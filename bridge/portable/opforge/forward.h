@@ -22,6 +22,29 @@ namespace opforge {
 
 struct Object;  // A PyObject. Sources do not pay for Python.h.
 
+// Holds the GIL for a while, whether or not this thread had it.
+class Gil {
+ public:
+  Gil();
+  Gil(const Gil&) = delete;
+  ~Gil();
+  bool was_held() const;
+
+ private:
+  const int state_;
+};
+
+// Leaves the GIL to other threads for a while, whether or not this thread had it.
+class NoGil {
+ public:
+  NoGil();
+  ~NoGil() noexcept(false);
+
+ private:
+  const Gil gil_;
+  void* const thread_;
+};
+
 // Counts the moments at which any tensor may have changed shape: each call from Python, and each operator that writes.
 extern std::atomic<uint64_t> epoch;
 

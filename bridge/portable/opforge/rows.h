@@ -65,6 +65,7 @@
 #define OPF_LIST(tensors) ::opforge::Argument(::opforge::Argument::kTensors, tensors.data(), tensors.size())
 #define OPF_MASK(mask) ::opforge::as_mask(mask)
 #define OPF_FRESH(options) options.device(options.device())
+#define OPF_TYPED(options) OPF_FRESH(options).dtype(options.dtype())
 
 #include <opforge/operators.def>
 

@@ -7,6 +7,7 @@
 namespace opforge {
 
 using Pair = std::tuple<at::Tensor, at::Tensor>;
+using Triple = std::tuple<at::Tensor, at::Tensor, at::Tensor>;
 using List = std::vector<at::Tensor>;
 
 // Up to torch 1.1 masks were bytes, and ATen now refuses them.
@@ -84,6 +85,8 @@ class Tensor {
   DeviceIndex get_device() const { return device().index(); }
   bool is_cpu() const { return defined() && device().is_cpu(); }
   bool is_cuda() const { return defined() && device().is_cuda(); }
+  bool is_sparse() const { return (void)facts(), false; }  // one that is sparse has no facts
+  Layout layout() const { return (void)facts(), kStrided; }
   TensorOptions options() const { return TensorOptions(scalar_type()).device(device()); }
   DeprecatedTypeProperties& type() const { return DeprecatedTypeProperties::of(device().type(), scalar_type()); }
   bool requires_grad() const { OPFORGE_RETURN(bool, "_C.TensorBase.requires_grad.__get__", *this); }
@@ -193,6 +196,9 @@ Result opforge::call(Operator& op, Arguments arguments) {
   } else if constexpr (std::is_same_v<Result, Pair>) {
     const List both = call_for_tensors(op, arguments);
     return {both.at(0), both.at(1)};
+  } else if constexpr (std::is_same_v<Result, Triple>) {
+    const List all = call_for_tensors(op, arguments);
+    return {all.at(0), all.at(1), all.at(2)};
   } else if constexpr (std::is_same_v<Result, c10::Scalar>) {
     return call_for_scalar(op, arguments);
   } else {

@@ -10,6 +10,7 @@
 
 #include <limits>
 #include <optional>
+#include <string_view>
 
 // The element types that cross the bridge: the ScalarType, its C++ type, and its name in Python.
 #define OPFORGE_ELEMENTS(ROW)     \
@@ -30,6 +31,7 @@ using std::make_optional;
 using std::nullopt;
 using std::nullopt_t;
 using std::optional;
+using std::string_view;
 
 #define OPFORGE_ROW(name, type, python) constexpr ScalarType k##name = ScalarType::name;
 OPFORGE_ELEMENTS(OPFORGE_ROW)
@@ -124,6 +126,7 @@ class Device {
   DeviceIndex index_;
 };
 
+std::string DeviceTypeName(DeviceType type, bool lower_case = false);
 std::ostream& operator<<(std::ostream& out, DeviceType type);
 inline std::ostream& operator<<(std::ostream& out, const Device& device) { return out << device.str(); }
 

@@ -40,6 +40,8 @@ _TORCH = {"libtorch.so", "libtorch_cpu.so", "libc10.so"}
 _CLASSIC_TORCH = _TORCH | {"libtorch_python.so", "libtorch_cuda.so", "libc10_cuda.so"}
 _PASCAL = "sm_60"
 """Old warp code is made from this PTX, and holds it for later cards."""
+_HAS_OPERATORS = "opforge_has_operators"
+"""Exported by a portable library that registers operators, which torch.ops.load_library can load."""
 _TH_NAME = re.compile(r"TH[A-Z]\w+$")
 # Their structures or constants changed with ROCm 6, and torch brings in ROCm 7's runtime.
 _CHANGED_IN_HIP_6 = {"hipGetDeviceProperties", "hipChooseDevice", "hipPointerGetAttributes"}
@@ -152,7 +154,7 @@ def _link_problems(plan: Plan, library: Library, report: LibraryReport, linkage:
         yield "is not linked to libtorch.so."
     if library.abi == "classic":  # only its toolchain has its torch, so the compile step has looked for its symbols
         return
-    if library.abi == "portable" and f"PyInit_{library.stem}" not in linkage.exports:
+    if library.abi == "portable" and {f"PyInit_{library.stem}", _HAS_OPERATORS}.isdisjoint(linkage.exports):
         yield f"is no Python module {library.stem}. {_module_cure(linkage)}"
     if report.lowest_torch and Version(report.lowest_torch) > Version(STABLE_TORCH):
         yield f"needs torch {report.lowest_torch}, but the wheel claims {STABLE_TORCH}."
@@ -171,7 +173,10 @@ def _link_problems(plan: Plan, library: Library, report: LibraryReport, linkage:
 def _module_cure(linkage: _Linkage) -> str:
     if others := [name.removeprefix("PyInit_") for name in linkage.exports if name.startswith("PyInit_")]:
         return f"Its sources call it {_some(others)}. End the extension's name with that."
-    return "No source has PYBIND11_MODULE(TORCH_EXTENSION_NAME, m). Is a source file missing from the recipe?"
+    return (
+        "No source has PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) or registers an operator. "
+        "Is a source file missing from the recipe?"
+    )
 
 
 def _linkage(data: bytes) -> _Linkage:

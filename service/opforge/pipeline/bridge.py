@@ -6,9 +6,9 @@ from functools import cache
 from opforge.base import archives
 from opforge.base.archives import Tree
 from opforge.base.settings import DATA
-from opforge.model.terms import Abi
+from opforge.model.terms import Abi, Backend
 
-_READS = {"stable": (), "portable": ("portable/", "runtime/", "hip/", "legacy/"), "classic": ("classic/", "legacy/")}
+_READS = {"stable": (), "portable": ("portable/", "legacy/"), "classic": ("classic/", "legacy/")}
 
 
 @cache
@@ -23,7 +23,15 @@ def files() -> Tree:
     return tree
 
 
+def digest(abi: Abi, backend: Backend) -> str:
+    """Covers the part that such a source can read."""
+    return _digest((*_READS[abi], "hip/") if (abi, backend) == ("portable", "rocm") else _READS[abi])
+
+
+def runtime_digest() -> str:
+    return _digest(("runtime/",))
+
+
 @cache
-def digest(abi: Abi) -> str:
-    """Covers the part that a library of that ABI can read."""
-    return archives.tree_digest({name: data for name, data in files().items() if name.startswith(_READS[abi])})
+def _digest(folders: tuple[str, ...]) -> str:
+    return archives.tree_digest({name: data for name, data in files().items() if name.startswith(folders)})

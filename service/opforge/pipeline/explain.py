@@ -47,7 +47,7 @@ _STABLE = {
     ),
 }
 _CPU = {
-    r"fatal error: (cuda\w*\.h|cublas\w*\.h): No such": (
+    r"fatal error: (cu(?:da|blas|rand)\w*\.h): No such": (
         "It includes {0}, itself or through THC or ATen/cuda, and only GPU targets have that. Name the source in "
         '`gpu_sources`, or the macro that guards the include in `gpu_macros`, or set backend = "gpu".'
     )
@@ -77,8 +77,9 @@ _BRIDGE_LACKS = {
         "{0} (unless that is a misspelling of {1})"
     ),
     r"fatal error: '?((?:ATen|c10|caffe2|torch|pybind11)/[\w/.]*\w)": "{0}",
-    r'poisoned (?:identifier )?"?(\w+)': "{0}",
     r"struct opforge::Converter<(.+?)(?:, void)? ?>'": "{0} as an argument or a result",
+    r"struct opforge::InSchema<(.+?) ?>'": "{0} in an operator",
+    r"static assertion failed.*opforge's bridge does not offer (?!this type)([^\"\n]+)": "{0}",
     rf"'(\w+)' (?:is not a member of|in namespace) '({_TORCH}[\w:]*)": "{1}::{0}",
     rf"""(?:class|struct|namespace|using) "?{_TORCH}.* has no member (?:named )?['"](\w+)""": "{0}",
     rf"no (?:member|type|template) named '(\w+)' in (?:namespace )?'{_TORCH}": "{0}",
@@ -104,7 +105,7 @@ _IN_BRIDGE = _Lack(_BRIDGE_LACKS, "The bridge does not offer {}.")
 _IN_PROJECT = _Lack(_PROJECT_LACKS, "No folder has {}. Add what is missing to `include_dirs`.")
 
 _CONTEXT = re.compile(
-    r"In instantiation of 'struct opforge::Converter|note: +initializing argument|implicit declaration of function"
+    r"In instantiation of 'struct opforge::(Converter|InSchema)|note: +initializing argument|implicit declaration of f"
 )
 _AT_THE_END = re.compile(r"At end of source|/dev/null(?:\(\d+\)|(?::\d+)+)")
 _MATTERS = re.compile(

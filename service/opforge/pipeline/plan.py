@@ -55,11 +55,12 @@ class Plan:
 
     def library_key(self, library: Library) -> str:
         """Libraries with one key have the same bytes."""
-        return self.cache_key(library, self.sources.native_digest, asdict(library))
+        runtime = [bridge.runtime_digest()] if library.uses_bridge else []
+        return self.cache_key(library, self.sources.native_digest, asdict(library), *runtime)
 
     def cache_key(self, library: Library, *facts: object) -> str:
         """A key for what is compiled from `facts`, which no other recipe and no other toolchain can reach."""
-        tools = [_scripts_digest(), bridge.digest(library.abi), self._layers(library.backend)]
+        tools = [_scripts_digest(), bridge.digest(library.abi, library.backend), self._layers(library.backend)]
         tools += [own.digest] if (own := self.toolchain.own_torch) else []
         return archives.sha256(json.dumps([self.sources.recipe.name, tools, facts]).encode())
 

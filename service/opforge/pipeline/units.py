@@ -62,9 +62,9 @@ def units(plan: Plan, library: Library) -> list[Unit]:
     if library.binding:
         flags = [*ours, "-O1", f"-DTORCH_EXTENSION_NAME={library.stem}"]
         found.append(unit(binding_path(library), "c++", flags, library.binding))
-    if library.uses_bridge:  # first, as it takes longer than most host code
-        flags = [*ours, *old_code.meaning(library), "-ffunction-sections", "-fvisibility=hidden"]
-        found.insert(0, unit(_RUNTIME, "c++", flags))
+    if library.uses_bridge:  # first, as it takes longer than most host code. Its calls spend their time in Python
+        flags = [*ours, *old_code.meaning(library), "-O1", "-ffunction-sections", "-fvisibility=hidden"]
+        found.insert(0, unit(_RUNTIME, "c++", flags, bridge.runtime_digest()))
     elif library.abi == "classic" and (meaning := old_code.meaning(library)):
         found.append(unit(_OLD_MEANING, "c++", [*ours, *meaning, "-O1", "-ffunction-sections"]))
     return found

@@ -115,7 +115,8 @@ class Repeater:
     def _run(self, calls: list[Saved], harsh: bool, blank: bool, hide_card: bool) -> tuple[list[Answer], int]:
         first, folder = calls[0], self.spool.folder
         job, answers, log = folder / "job.json", folder / "answers.jsonl", folder / "repeat.log"
-        entries = [call.model_dump(mode="json", include={"path", "module", "library", "variant"}) for call in calls]
+        fields = {"path", "module", "library", "loads", "variant"}
+        entries = [call.model_dump(mode="json", include=fields) for call in calls]
         how = {"harsh": harsh, "blank": blank, "fatal": str(self.spool.fatal), "on_card": bool(first.card)}
         job.write_text(json.dumps({"calls": entries, **how}))
         answers.write_text("")

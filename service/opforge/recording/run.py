@@ -91,7 +91,7 @@ def _why_nothing(spool: Spool, destination: Destination, left_out: Sequence[Left
             "A script must keep that variable, as in PYTHONPATH=lib:$PYTHONPATH, and Python must run without -E, -I "
             "and -S."
         )
-    only_functions = "Only a module's functions are recorded, not methods of its classes, nor calls through torch.ops."
+    only_functions = "Only calls from Python to functions and operators are recorded, not those to methods."
     if loaded := sorted({each.module for each in spool.loaded()}):
         return f"The command imported {', '.join(loaded)}, but no call to a function there returned. {only_functions}"
     modules = ", ".join(extension.module for extension in destination.recipe.extensions)

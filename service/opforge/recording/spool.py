@@ -58,6 +58,8 @@ class Saved(BaseModel):
     time: float
     card: str | None
     library: str
+    loads: dict[str, str] = {}
+    """For a call through torch.ops, the files of the recipe's libraries that were loaded, by their names."""
     python: str
     variables: dict[str, str]
     tolerance: float = 0

@@ -130,6 +130,10 @@ def suite_files(recipe: Recipe, calls: Sequence[Saved], left_out: Sequence[LeftO
         file = f"calls/{name}-{numbers[name]}.{mark}.zip"
         files[file] = call.packed
         facts = call.model_dump(include={"module", "function", "arguments", "card", "tolerance"})
+        if call.loads:  # a call on the CPU is replayed where the libraries for cards are missing, or do not load
+            facts["loads"] = [
+                name for name in call.loads if call.card or name == call.module or backends[name] != "gpu"
+            ]
         entries.append({"file": file, "backend": backends[call.module], **facts})
     reasons = [each.model_dump(exclude={"detail"}) for each in left_out]
     listing = {"torch": list(torch), "calls": entries, "left_out": reasons}

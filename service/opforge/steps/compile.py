@@ -60,7 +60,7 @@ def lay_out(inputs: Path) -> None:
         Path("headeronly/torch").mkdir(parents=True)  # so that the bridge cannot reach the rest of torch's headers
         folders = [folder / "include/torch/headeronly" for folder in (package_folder("torch"), PREFIX)]
         Path("headeronly/torch/headeronly").symlink_to(next(filter(Path.exists, folders)))
-    Path("exports.map").write_text("{ global: PyInit_*; local: *; };")
+    Path("exports.map").write_text("{ global: PyInit_*; opforge_has_operators; local: *; };")
     Path("state.ld").write_text("PROVIDE(state = opforge_thc_state);")
 
 

@@ -43,3 +43,8 @@ print(model.above(close, close * 3).sum(), model.huge(torch.empty(2**25)))
 print(model.order(1 + torch.arange(2, 50).flip(0) * 2.0**-23)[0])
 print(model.noisy(close)[0], model.half_filled(close)[0, 0])
 print(model.set_gain(3), model.gained(close)[0], model.fragile(close)[0], torch.rand(1))
+for name in ("schemas", "kernels"):
+    torch.ops.load_library(f"lib/{name}.abi3.so")
+ops = torch.ops.untested
+print(ops.shift(close, by=2)[0], ops.shift.default(close)[0], ops.halve(close)[0], torch.ops.aten.neg(close)[0])
+print(torch.jit.CompilationUnit("def f(x):\n    return torch.ops.untested.halve(x)\n").f(close)[0])

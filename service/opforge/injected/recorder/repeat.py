@@ -18,6 +18,7 @@ import warnings
 import zipfile
 from dataclasses import replace
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ from opforge_recording.capture import card_name
 from opforge_recording.compare import MARGIN, largest_difference, tolerance
 from opforge_recording.notes import digest, write
 from opforge_recording.values import Snapshot
-from opforge_recording.wheel import import_file
+from opforge_recording.wheel import import_file, load_operators
 
 TIMES = 3
 SECONDS_A_CALL = 300
@@ -63,8 +64,14 @@ def random_state() -> list[list[int]]:
     return [state.tolist() for state in (torch.get_rng_state(), *on_card)]
 
 
-def try_call(entry: dict[str, str], harsh: bool) -> dict[str, Any]:
-    module, call = import_file(entry["module"], Path(entry["library"])), Call.read(Path(entry["path"]))
+def module_of(entry: dict[str, Any]) -> ModuleType:
+    if entry["loads"]:
+        return load_operators(entry["loads"].values())
+    return import_file(entry["module"], Path(entry["library"]))
+
+
+def try_call(entry: dict[str, Any], harsh: bool) -> dict[str, Any]:
+    module, call = module_of(entry), Call.read(Path(entry["path"]))
     around = 0xFF if harsh else 0
     state = random_state()
     found = [largest_difference(call, replay(module, call.function, call.before, around)) for _ in range(TIMES)]
@@ -76,11 +83,11 @@ def try_call(entry: dict[str, str], harsh: bool) -> dict[str, Any]:
     return answer
 
 
-def blank_call(entry: dict[str, str], fatal: Path) -> dict[str, Any]:
+def blank_call(entry: dict[str, Any], fatal: Path) -> dict[str, Any]:
     """A trial that ends this process leaves a file in `fatal`. Its arrays are evidently read, and not tried again."""
     path = Path(entry["path"])
     call = recorded = Call.read(path)
-    run = functools.partial(replay, import_file(entry["module"], Path(entry["library"])), call.function)
+    run = functools.partial(replay, module_of(entry), call.function)
     started = time.monotonic()
     share, text = largest_difference(call, run(call.before))
     seconds = 10 + round(20 * (time.monotonic() - started))

@@ -22,7 +22,6 @@ from opforge.tree.snapshot import take_snapshot
 
 _NOT_SOURCES = {"build", "dist", "test", "tests", "parity", "third_party", "node_modules"}
 _ATEN = re.compile(r"torch/(extension|torch|script|library|types|all)\.h|ATen/|c10/|pybind11/|THC?/")
-_REGISTERS_OPERATORS = re.compile(rb"\b(TORCH_LIBRARY|RegisterOperators)")
 _NAMED_MODULE = re.compile(rb"\bPYBIND11_MODULE\(\s*(?!TORCH_EXTENSION_NAME\b)([A-Za-z_]\w*)\s*,")
 _VERSION = re.compile(rb"""^\s*version\s*=\s*["']([^"']+)["']""", re.MULTILINE)
 _HEADING = "Drafted by reading. `opforge revive` runs the build scripts, and so finds what reading cannot."
@@ -72,9 +71,7 @@ class _Code:
         return [groups[key] for key in sorted(groups)]
 
     def abi(self, sources: list[str]) -> Abi:
-        if not any(map(_ATEN.match, self._headers(sources))):
-            return "stable"
-        return "classic" if _REGISTERS_OPERATORS.search(self._text(sources)) else "portable"  # the bridge lacks that
+        return "portable" if any(map(_ATEN.match, self._headers(sources))) else "stable"
 
     def module_name(self, sources: list[str]) -> str | None:
         """A module that spells out its name can be imported by no other."""

@@ -2,7 +2,10 @@
 
 #include <ATen/cuda/CUDAContext.h>
 #include <THC/THC.h>
+#include <ATen/cuda/CUDAUtils.h>
+#include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAGuard.h>
+#include <curand_kernel.h>
 
 #include <ATen/cuda/CUDAApplyUtils.cuh>
 #include <ATen/cuda/detail/IndexUtils.cuh>
@@ -71,6 +74,59 @@ Tensor plain_blas(Tensor x, Tensor z, Axpy axpy, Scal scal, Strided strided) {
   return z;
 }
 
+namespace info = at::cuda::detail;
+
+template <int Dims>
+__global__ void gather(const info::TensorInfo<float, int> from, float* to) {
+  to[threadIdx.x] = from.data[info::IndexToOffset<float, int, Dims>::get(threadIdx.x, from)];
+}
+
+// Through memory of the caching allocator.
+template <int Dims>
+Tensor gathered(const Tensor& y) {
+  const auto stream = at::cuda::getCurrentCUDAStream();
+  const Tensor out = at::empty({y.numel()}, y.options());
+  at::DataPtr first = c10::cuda::CUDACachingAllocator::get()->allocate(out.nbytes());
+  void* second = c10::cuda::CUDACachingAllocator::raw_alloc(out.nbytes());
+  void* third = c10::cuda::CUDACachingAllocator::get()->raw_allocate(out.nbytes());
+  gather<Dims><<<1, y.numel(), 0, stream>>>(info::getTensorInfo<float, int>(y), static_cast<float*>(first.get()));
+  cudaMemcpyAsync(second, first.get(), out.nbytes(), cudaMemcpyDefault, stream);
+  cudaMemcpyAsync(third, second, out.nbytes(), cudaMemcpyDefault, stream);
+  cudaMemcpyAsync(out.data_ptr(), third, out.nbytes(), cudaMemcpyDefault, stream);
+  first.clear();
+  c10::cuda::CUDACachingAllocator::raw_delete(second);
+  c10::cuda::CUDACachingAllocator::get()->raw_deallocate(third);
+  c10::cuda::CUDACachingAllocator::emptyCache();
+  return out;
+}
+
+std::string collapsed(const Tensor& x) {
+  std::string text;
+  for (const Tensor& t : {x.view({2, 1, 2, 4}), x.view({2, 2, 2, 2}).transpose(0, 2), x.view({1, 4, 4, 1}).narrow(2, 0, 2), x[0][0].view({1, 1, 1, 1})})
+    for (int spared = -1; spared < 8; ++spared) {
+      auto layout = info::getTensorInfo<float, int64_t>(t);
+      if (spared >= 4) layout.reduceDim(spared % 4);
+      text += say(layout.collapseDims(spared % 4));
+      text += say(layout.isContiguous(), at::IntArrayRef(layout.sizes, layout.dims), at::IntArrayRef(layout.strides, layout.dims));
+    }
+  return text;
+}
+
+__global__ void draw(float* out) {
+  curandState_t state;
+  curand_init(7, threadIdx.x, 0, &state);
+  out[threadIdx.x] = curand_uniform(&state) + curand(&state) % 8;
+}
+
+Tensor drawn(Tensor v) {
+  draw<<<1, 4, 0, at::cuda::getCurrentCUDAStream()>>>(v.data_ptr<float>());
+  return v;
+}
+
+IN_LIBRARY(TORCH_LIBRARY_IMPL, TORCH_EXTENSION_NAME, CUDA, m) {
+  m.impl("where", [](const Tensor&) { return std::string("CUDA"); });
+}
+
 #define ON_CARD(...) NAMED("card: " #__VA_ARGS__, return (__VA_ARGS__))
 
 void add_card_cases() {
@@ -86,6 +142,8 @@ void add_card_cases() {
   ON_CARD(say(at::cuda::ATenCeilDiv(7, 2), THCRoundUp(7, 4), at::cuda::detail::canUse32BitIndexMath(y), at::cuda::detail::canUse32BitIndexMath(y, 9)))
   ON_CARD(at::cuda::CUDAGuard(x.get_device()), at::cuda::CUDAGuard(x.device()), at::ones({1}, at::kCUDA))
   ON_CARD(say(at::zeros({1}, at::TensorOptions().pinned_memory(true)).device()))
+  ON_CARD(gathered<-1>(y)) ON_CARD(gathered<2>(y)) ON_CARD(collapsed(x)) ON_CARD(drawn(v))
+  ON_CARD(say(at::cuda::check_device({x, y}), at::cuda::check_device({x, y.cpu()})))
   NAMED("card: fails: a CUDA error", C10_CUDA_CHECK(cudaSetDevice(99)); return x)
   NAMED("card: fails: a THC error", THCudaCheck(cudaSetDevice(99)); return x)
   NAMED("card: fails: a guard for the CPU", const at::cuda::CUDAGuard guard(at::Device(at::kCPU, 0)); return x)

@@ -9,6 +9,7 @@ struct Outcome {
   Outcome(Tensor tensor) : tensors{tensor} {}
   Outcome(std::vector<Tensor> tensors) : tensors(tensors) {}
   Outcome(std::tuple<Tensor, Tensor> pair) : tensors{std::get<0>(pair), std::get<1>(pair)} {}
+  Outcome(std::tuple<Tensor, Tensor, Tensor> all) : tensors{std::get<0>(all), std::get<1>(all), std::get<2>(all)} {}
   Outcome(std::string text) : text(text) {}
   std::vector<Tensor> tensors;
   std::string text;
@@ -34,6 +35,10 @@ inline Tensor& emptied(Tensor& tensor) {
   tensor.resize_({0});
   return tensor;
 }
+
+// Each build has its operators in a namespace of its own name.
+#define IN_LIBRARY(macro, ...) macro(__VA_ARGS__)
+#define OPERATOR(name) C10_STRINGIZE(TORCH_EXTENSION_NAME) "::" name
 
 #define NAMED(name, ...) cases()[name] = [](INPUTS) -> Outcome { __VA_ARGS__; };
 #define CASE(...) NAMED(#__VA_ARGS__, return (__VA_ARGS__))

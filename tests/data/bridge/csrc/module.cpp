@@ -1,6 +1,10 @@
 #include <ATen/AccumulateType.h>
 #include <ATen/OpMathType.h>
+#include <ATen/Parallel.h>
 #include <TH/TH.h>
+#include <pybind11/functional.h>
+#include <pybind11/numpy.h>
+#include <torch/csrc/autograd/VariableTypeUtils.h>
 
 #include <thread>
 
@@ -23,9 +27,16 @@ void add_cases() {
 #include "operators.inc"
 #include "references.inc"
 #include "tensors.inc"
+#include "containers.inc"
 }
 
+#include "arrays.inc"
+#include "classes.inc"
+#include "objects.inc"
+
 }  // namespace
+
+#include "library.inc"
 
 PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {
   using namespace pybind11::literals;
@@ -33,6 +44,10 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {
 #ifdef WITH_CUDA
   add_card_cases();
 #endif
+  add_arrays(m);
+  add_classes(m);
+  add_objects(m);
+  m.def("tripled", [](Tensor t) { return Scale::apply(t, 3.0, c10::optional<Tensor>()); });
   m.doc() = "Both ways";
   m.attr("answer") = 42;
   m.def("cases", [] {

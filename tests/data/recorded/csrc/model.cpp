@@ -35,3 +35,7 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {
     return x + 1;
   });
 }
+
+TORCH_LIBRARY_FRAGMENT(untested, m) {
+  m.def("halve", [](at::Tensor x) { return x / 2; });
+}

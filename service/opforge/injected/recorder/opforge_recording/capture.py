@@ -141,6 +141,7 @@ def _finish(function: Function, begun: Begun, values: dict[str, Any]) -> None:
         "time": time.time(),
         "card": card_name(card) if card else None,
         "library": str(library.file),
+        "loads": function.loads,
         "python": sys.executable,
         "variables": variables,
     }

@@ -1,64 +1,55 @@
-"""Knows the recipe's libraries by their files when they are imported, and stands in for their functions.
+"""Knows the recipe's libraries by their files, when they are imported or given to torch.ops.load_library.
 
-Every Python that the command starts imports this, so torch waits until a function is called.
+Every Python that the command starts imports this, so torch waits until it is needed.
 """
 
-import functools
+import ctypes
 import json
-from importlib.machinery import ExtensionFileLoader
+import os
+from contextlib import AbstractContextManager, nullcontext
+from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from pathlib import Path
-from types import BuiltinFunctionType, ModuleType
+from types import ModuleType
 from typing import Any
 
-from opforge_recording.notes import Function, Library, note
-
-
-class StandIn:
-    """Like a built-in function, and unlike one of Python's, it does not become a method in a class."""
-
-    def __init__(self, function: Function) -> None:
-        functools.update_wrapper(self, function.native, updated=())
-        self._function = function
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        try:
-            from opforge_recording import capture
-        except ImportError:  # the process has outlived the recording, or Python is shutting down
-            return self._function.native(*args, **kwargs)
-        return capture.call(self._function, args, kwargs)
-
-    def __reduce__(self) -> str:
-        return self._function.name
-
-    def __repr__(self) -> str:
-        return repr(self._function.native)
-
-
-def stand_in(library: Library, holder: ModuleType, prefix: str = "") -> list[str]:
-    """Replace the functions that the library itself defines, and return their names."""
-    names = []
-    for name, value in list(vars(holder).items()):
-        is_native = isinstance(value, BuiltinFunctionType) or "cython_function" in type(value).__name__
-        if is_native and not name.startswith("__") and _last(value.__module__) == _last(holder.__name__):
-            setattr(holder, name, StandIn(Function(value, prefix + name, library)))
-            names.append(prefix + name)
-        elif isinstance(value, ModuleType) and value.__name__ == f"{holder.__name__}.{name}":
-            names += stand_in(library, value, f"{prefix}{name}.")
-    return names
+from opforge_recording import operators
+from opforge_recording.notes import Library, note
+from opforge_recording.stand_ins import stand_in
 
 
 def watch(spool: Path) -> None:
     wanted = json.loads((spool / "wanted.json").read_text())
-    execute = ExtensionFileLoader.exec_module
+    create, execute, open_library = (
+        ExtensionFileLoader.create_module,
+        ExtensionFileLoader.exec_module,
+        ctypes.CDLL.__init__,
+    )
+
+    def library_at(path: object, module: ModuleType | None = None) -> Library | None:
+        file = Path(path).absolute() if isinstance(path, str | os.PathLike) else None
+        name = file and file.is_file() and recognise(file, wanted["libraries"], Path(wanted["root"]))
+        return Library(name, module or ModuleType(name), file, spool) if file and name else None
+
+    def loading(path: object) -> AbstractContextManager[None]:
+        return operators.loading(library) if (library := library_at(path)) else nullcontext()
+
+    def create_module(self: ExtensionFileLoader, spec: ModuleSpec) -> ModuleType:
+        with loading(self.path):
+            return create(self, spec)
 
     def exec_module(self: ExtensionFileLoader, module: ModuleType) -> None:
         execute(self, module)
-        file = Path(self.path).absolute()
-        if name := recognise(file, wanted["libraries"], Path(wanted["root"])):
-            functions = stand_in(Library(name, module, file, spool), module)
-            note(spool / "loaded", {"module": name, "file": str(file), "functions": functions})
+        if library := library_at(self.path, module):
+            functions = stand_in(library, module)
+            note(spool / "loaded", {"module": library.name, "file": str(library.file), "functions": functions})
 
+    def __init__(self: ctypes.CDLL, name: Any, *args: Any, **kwargs: Any) -> None:
+        with loading(name):
+            open_library(self, name, *args, **kwargs)
+
+    ExtensionFileLoader.create_module = create_module  # type: ignore[method-assign]
     ExtensionFileLoader.exec_module = exec_module  # type: ignore[method-assign]
+    ctypes.CDLL.__init__ = __init__  # type: ignore[method-assign]
     (spool / "started").touch()
 
 
@@ -78,7 +69,3 @@ def recognise(file: Path, libraries: dict[str, list[str]], root: Path) -> str | 
             if in_checkout or not (above / "__init__.py").exists():  # torch/_C is not a recipe's `_C`
                 return name
     return None
-
-
-def _last(name: str | None) -> str:
-    return (name or "").rpartition(".")[2]

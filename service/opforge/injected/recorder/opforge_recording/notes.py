@@ -6,7 +6,7 @@ import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -26,6 +26,8 @@ class Function:
     native: Callable[..., Any]
     name: str
     library: Library
+    loads: dict[str, str] = field(default_factory=dict)
+    """For an operator, the files of the libraries that are loaded, by their names in the wheel."""
 
 
 def note(folder: Path, facts: dict[str, Any]) -> None:
