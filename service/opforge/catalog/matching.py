@@ -41,6 +41,10 @@ def rank(wheels: Iterable[Wheel], machine: Machine, *, unverified: bool = False)
     return ranking
 
 
+def oldest_driver(cuda: Version) -> int:
+    return max((driver for release, driver in _DRIVERS.items() if Version(release) <= cuda), default=0)
+
+
 def torch_problem(machine: Machine, builds: Mapping[str, TorchBuild]) -> str | None:
     """Say so if torch itself cannot run on the cards, which no wheel of ours can mend."""
     torch, has = machine.environment.torch, machine.environment.torch_architectures
@@ -76,8 +80,7 @@ def _misfit(wheel: Wheel, machine: Machine) -> str | None:
     if info.backend == "cuda" and machine.driver and info.compiler_version:
         through_ptx = any(code and code.mode == "ptx" for code in codes.values())
         cuda = Version(info.compiler_version if through_ptx else info.compiler_version.partition(".")[0])
-        needed = max((driver for release, driver in _DRIVERS.items() if Version(release) <= cuda), default=0)
-        if Version(machine.driver).major < needed:
+        if Version(machine.driver).major < (needed := oldest_driver(cuda)):
             return f"its {'PTX' if through_ptx else 'code'} needs driver {needed}, and this one is {machine.driver}"
     return _version_misfit(info, machine.environment)
 

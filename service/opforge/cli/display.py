@@ -15,7 +15,7 @@ from opforge.base.progress import Progress
 from opforge.base.settings import Settings
 from opforge.cli.console import err
 
-_QUIET_SECONDS = 20
+_QUIET_SECONDS, _SHORT_SECONDS = 20, 2
 _NO_NEWS = re.compile(r"^\s*$|^==|No (?:CUDA|ROCm) runtime is found")
 """torch says the last wherever it compiles without a card, which is no fault."""
 
@@ -52,6 +52,23 @@ def showing(settings: Settings, label: str, log: Path | None) -> Iterator[Progre
     except KeyboardInterrupt:
         err.print(f"{label}: cancelled")
         raise
+
+
+class _Waiting(TerminalProgress):
+    def status(self) -> str:
+        return f"{self._label} ({time.monotonic() - self._began:.0f} s)"
+
+
+@contextmanager
+def waiting(settings: Settings, label: str) -> Iterator[None]:
+    """For a step that says nothing of itself. A log gets a line only if it takes a while."""
+    announce = threading.Timer(_SHORT_SECONDS, lambda: err.is_terminal or err.print(label))
+    announce.start()
+    try:
+        with _live(_Waiting(settings, label, None)):
+            yield
+    finally:
+        announce.cancel()
 
 
 @contextmanager

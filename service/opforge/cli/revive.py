@@ -1,6 +1,8 @@
 """`opforge revive`"""
 
 import json
+import platform
+import re
 import sys
 import tempfile
 from functools import partial
@@ -10,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from opforge.base.errors import InvalidInput, unknown
-from opforge.cli import options, reviving
+from opforge.cli import environments, options, reviving
 from opforge.cli.console import err
 from opforge.cli.console import out as stdout
 from opforge.cli.doctor import BLOCKED
@@ -30,7 +32,23 @@ _ABIS: dict[str, "Abi"] = {"portable": "portable", "classic": "classic"}
 
 
 def revive(
-    words: Annotated[list[str], typer.Argument(metavar="PATH", help="The repository's folder.", show_default=False)],
+    context: typer.Context,
+    words: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="PATH [-- COMMAND...]",
+            help="The repository's folder, and a command to run in its environment.",
+            show_default=False,
+        ),
+    ],
+    env: Annotated[bool, typer.Option("--env", help="Also make .opforge/env, with all that the code needs.")] = False,
+    extra: Annotated[
+        list[str] | None,
+        typer.Option("--with", metavar="REQUIREMENT", help="A package, git URL or folder for the environment."),
+    ] = None,
+    wheels: Annotated[
+        Path | None, typer.Option(help="Take the environment's wheels from this folder, which --out has filled.")
+    ] = None,
     python: options.Interpreter = None,
     target: options.Targets = None,
     abi: Annotated[str | None, typer.Option(help="portable or classic. Default: classic only where needed.")] = None,
@@ -48,10 +66,10 @@ def revive(
     undo: Annotated[bool, typer.Option("--undo", help="Take it all back, keeping your own edits.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Build a dead repository's own extensions, put them in place, and mend its Python.
+    """Build a dead repository's extensions and mend its Python. With a command, also supply its packages, and run that.
 
     This runs the repository's build scripts, on a copy. Exit code: 0 done, 4 done with blockers left, 1 if an
-    extension failed.
+    extension failed. With a command, that of the command.
     """
     from opforge.base.settings import load_settings
     from opforge.catalog.load import load_catalog
@@ -62,6 +80,7 @@ def revive(
 
     settings = load_settings(engine=engine, server=server)
     catalog = load_catalog(settings.catalog)
+    words, command = _split_off_command(words, context.meta["after the dashes"])
     folder, named = options.split_words(words, target, catalog)
     root = Path(folder).expanduser().resolve()
     if not root.is_dir():
@@ -73,7 +92,13 @@ def revive(
     chosen = _ABIS[abi.strip().lower()] if abi else None
     if undo and dry_run:
         raise InvalidInput("--undo has no dry run. Give one of the two.")
-    interpreter, given = find_python(python), read_given(written_for or ())
+    has_environment = bool(env or extra or wheels or command)
+    if (undo or dry_run) and (command or (undo and has_environment)):
+        raise InvalidInput(
+            f"{'--undo takes no --env, --with or' if undo else '--dry-run runs no'} command. Leave it out."
+        )
+    interpreter = environments.base_python(root, python) if has_environment else find_python(python)
+    given = read_given(written_for or ())
     if undo:
         _undo(root, interpreter, as_json)
     elif dry_run:
@@ -82,13 +107,28 @@ def revive(
         )
         _dry_run(root, settings, catalog, wanted, as_json)
     else:
+        named = named or (environments.earlier_target(root, catalog) if has_environment else [])
         targets, for_scripts = _targets(named, catalog, python), variables.given(build_env or ())
         for_later = reviving.local_settings(settings)
         out = out and out.resolve()
         request = Request(root, interpreter, targets, chosen, out, settings.server, for_scripts, for_later, given)
-        report = _revive(request, settings, catalog)
-        _show(report, as_json)
-        raise typer.Exit(_EXIT_CODES[report.status])
+        asked = environments.Asked(tuple(extra or ()), wheels, command, as_json) if has_environment else None
+        report = _revive(request, asked, settings, catalog)
+        if as_json or not command:
+            _show(report, as_json)
+        raise typer.Exit(report.trial.exit_code if report.trial else _EXIT_CODES[report.status])
+
+
+def _split_off_command(words: list[str], after: list[str] | None) -> tuple[list[str], list[str]]:
+    """A lone word after `--` may be the folder itself, as for any program."""
+    example = "as in `opforge revive . -- python train.py`."
+    if after is None and re.fullmatch(r"python[\d.]*|torchrun|bash|sh|.*\.(?:py|sh)", "".join(words[1:2])):
+        raise InvalidInput(f"Put `--` before the command, {example}")
+    if after is None or (words == after and len(after) == 1):
+        return words, []
+    if not after or words == after:
+        raise InvalidInput(f"Name the repository's folder before `--` and a command after it, {example}")
+    return words[: -len(after)], after
 
 
 def _targets(named: list[str], catalog: "Catalog", python: Path | None) -> list["Target"]:
@@ -104,13 +144,19 @@ def _targets(named: list[str], catalog: "Catalog", python: Path | None) -> list[
     return sorted(targets, key=lambda each: -sum(bool(fit(card, each.architectures)) for card in cards))
 
 
-def _revive(request: "Request", settings: "Settings", catalog: "Catalog") -> "Revival":
-    from opforge.revive import run
+def _revive(
+    request: "Request", asked: environments.Asked | None, settings: "Settings", catalog: "Catalog"
+) -> "Revival":
+    from opforge.revive import run, writing
 
     options.make_folder(request.root)
     with tempfile.TemporaryDirectory() as scratch:
         options.make_folder(folder := request.out or Path(scratch))
-        return run.revive(request, reviving.tools(settings, catalog, folder))
+        tools = reviving.tools(settings, catalog, folder)
+        if asked:
+            return environments.prepare_and_try(request, asked, settings, tools, Path(scratch))
+        with writing.locked(request.root):
+            return run.revive(request, tools)
 
 
 def _show(report: "Revival", as_json: bool) -> None:
@@ -123,6 +169,8 @@ def _show(report: "Revival", as_json: bool) -> None:
 def _dry_run(root: Path, settings: "Settings", catalog: "Catalog", wanted: "Wanted", as_json: bool) -> None:
     from opforge.doctor.output import age_lines
     from opforge.mend.source import Source
+    from opforge.revive.environment.facts import is_stack
+    from opforge.revive.environment.wants import Wants
     from opforge.revive.moves import current_journal
     from opforge.revive.proposal import propose
     from opforge.tree.snapshot import take_snapshot
@@ -139,6 +187,9 @@ def _dry_run(root: Path, settings: "Settings", catalog: "Catalog", wanted: "Want
         sys.stdout.buffer.flush()
     for note in [*age_lines(proposal.job.age), *proposal.draft.notes]:
         err.print(note)
+    wants = Wants(proposal.snapshot, platform.python_version()).chosen[0]
+    if names := [name for name in wants if not is_stack(name)]:
+        err.print(f"--env would install: {', '.join(names)}")
     for what, why in proposal.failures.items():
         err.print(f"{what}: {why}", style="red")
     raise typer.Exit(1 if proposal.failures else 0)
@@ -150,7 +201,13 @@ def _undo(root: Path, python: Path, as_json: bool) -> None:
 
     undone = undo(root, python)
     if as_json:
-        facts = {"restored": undone.restored, "kept": [*undone.kept], "why": undone.kept, "originals": undone.originals}
+        facts: dict[str, object] = {
+            "restored": undone.restored,
+            "kept": [*undone.kept],
+            "why": undone.kept,
+            "originals": undone.originals,
+        }
+        facts |= {"removed_environment": undone.had_environment}
         print(json.dumps(facts, indent=2))
     else:
         for line in undone_as_text(undone, root):

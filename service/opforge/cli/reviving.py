@@ -11,7 +11,7 @@ from opforge.cli.console import err
 if TYPE_CHECKING:
     from opforge.base.settings import Settings
     from opforge.catalog.load import Catalog
-    from opforge.model.builds import Job
+    from opforge.model.builds import Build, Job
     from opforge.pipeline.plan import Plan
     from opforge.project.build.following import Followed
     from opforge.project.build.following import Job as ToFollow
@@ -60,15 +60,29 @@ def follow(settings: "Settings", catalog: "Catalog", job: "ToFollow") -> "Follow
 
 
 def _build(settings: "Settings", catalog: "Catalog", out: Path, plan: "Plan") -> tuple["Job", Path | None]:
-    if settings.server:
+    if has_a_server(settings):
         from opforge.cli.build_remote import build_remotely
 
         request = {"targets": [plan.target.name], "torch": plan.toolchain.torch, "python": plan.toolchain.python}
         client = options.connect(settings)
         done = build_remotely(client, request | {"private": True}, plan.sources, out, verified=False, timeout=7200)
-    else:
-        from opforge.cli.build_local import build_locally
+        return _first(done, out)
+    return build_here(settings, catalog, out, replace(plan, private=True))
 
-        done = build_locally(settings, catalog, [replace(plan, private=True)], out, ptx=False)
+
+def has_a_server(settings: "Settings") -> bool:
+    """An export only has wheels."""
+    from opforge.export.sources import FromServer, connect
+
+    return bool(settings.server) and isinstance(connect(settings), FromServer)
+
+
+def build_here(settings: "Settings", catalog: "Catalog", out: Path, plan: "Plan") -> tuple["Job", Path | None]:
+    from opforge.cli.build_local import build_locally
+
+    return _first(build_locally(settings, catalog, [plan], out, ptx=False), out)
+
+
+def _first(done: "Build", out: Path) -> tuple["Job", Path | None]:
     job = done.jobs[0]
     return job, out / Path(job.wheel.filename).name if job.wheel and not job.wheel.withdrawn else None

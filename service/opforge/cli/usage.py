@@ -8,6 +8,7 @@ from typer.core import TyperCommand
 
 class Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        ctx.meta["after the dashes"] = args[args.index("--") + 1 :] if "--" in args else None
         return super().parse_args(ctx, _with_versions_joined(args))
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:

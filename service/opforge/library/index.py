@@ -105,6 +105,11 @@ class Index:
             )
         return bytes(data)
 
+    def stream(self, file: File) -> Iterator[bytes]:
+        """For a file of any size. The caller checks its hash."""
+        with self._errors():
+            yield from self._blocks(file.url)
+
     def _blocks(self, url: str) -> Iterator[bytes]:
         if url.startswith("file:") and self.url.startswith("file:"):
             with _path(url).open("rb") as file:

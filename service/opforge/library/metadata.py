@@ -15,6 +15,7 @@ from opforge.base import archives
 from opforge.base.archives import Tree
 from opforge.base.errors import InvalidInput
 from opforge.catalog.sources import is_licence
+from opforge.project.needs.requirement import read_requirement
 
 _MENDED_FOR = {"torch", "torchvision", "torchaudio", "numpy", "pillow"}
 """Its Python has been mended for today's releases of these, and a cap would have pip replace the user's."""
@@ -42,7 +43,7 @@ def take_apart(wheel: Tree) -> Parts:
     fields = HeaderParser().parsestr(head)
     try:
         version = Version(str(fields["Version"])).public
-        requirements = [_without_caps(Requirement(x)) for x in fields.get_all("Requires-Dist", [])]
+        requirements = [_without_caps(_as_meant(x)) for x in fields.get_all("Requires-Dist", [])]
     except (InvalidRequirement, ValueError) as error:
         raise InvalidInput(f"The library's METADATA is not valid: {str(error).splitlines()[0]}.") from None
     if fields["Name"] in (None, "UNKNOWN"):
@@ -82,6 +83,18 @@ def is_for_an_extra(requirement: Requirement) -> bool:
 def _folders_above(name: str) -> Iterator[str]:
     while name:
         yield (name := posixpath.dirname(name))
+
+
+def _as_meant(line: str) -> Requirement:
+    """pip once took `torch>=1.8.*` and the like."""
+    try:
+        return Requirement(line)
+    except InvalidRequirement:
+        if not (need := read_requirement(line)):
+            raise
+    return Requirement(
+        f"{need.name}[{','.join(need.extras)}]{need.versions}{f'; {need.marker}' if need.marker else ''}"
+    )
 
 
 def _without_caps(requirement: Requirement) -> Requirement:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opforge.base.errors import StepFailed
-from opforge.recording.command import Ending, run_command
+from opforge.host.command import Ending, run_command
 from opforge.recording.repeats import Repeater
 from opforge.recording.sample import choose
 from opforge.recording.spool import LeftOut, Loaded, Saved, Spool
@@ -36,7 +36,7 @@ def record(destination: Destination, command: Sequence[str], tell: Callable[[str
     destination.room()
     spool = Spool.create()
     with _kept_unless_saved(spool, destination, tell):
-        spool.note_ending(run_command(command, spool.prepare(destination.recipe, destination.root)))
+        spool.note_ending(run_command(command, spool.prepare(destination.recipe, destination.root)).ending)
         return _save(spool, destination, tell)
 
 

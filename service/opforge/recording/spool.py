@@ -17,9 +17,9 @@ from opforge.base.archives import MIB
 from opforge.base.errors import InvalidInput
 from opforge.base.settings import INJECTED
 from opforge.catalog.recipes import Recipe
+from opforge.host.command import Ending
 from opforge.model.terms import Frozen
 from opforge.project.revived import read_record
-from opforge.recording.command import Ending
 
 RECORDER = INJECTED / "recorder"
 _FACTS = "facts.json"

@@ -1,5 +1,6 @@
 """What works in a revived checkout, in the user's own Python, and what is left."""
 
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -7,7 +8,7 @@ from opforge.base.errors import OpforgeError
 from opforge.catalog.recipes import Extension
 from opforge.catalog.targets import Target
 from opforge.doctor.diagnosis import diagnose
-from opforge.doctor.environment import ask_python
+from opforge.doctor.environment import absent_names
 from opforge.host.pythons import has_module
 from opforge.mend.findings import Finding
 from opforge.mend.rules import ABOUT_THE_BUILD
@@ -15,10 +16,12 @@ from opforge.project.age.estimate import age_of
 from opforge.project.age.kept import AGE_FILE
 from opforge.project.revived import Record, stale_libraries
 from opforge.revive.building import Result, named_files
+from opforge.revive.environment.lacking import Lacking, lacking
+from opforge.revive.environment.wants import Wants
 from opforge.revive.placement import library_path
 from opforge.revive.proposal import Proposal
 from opforge.revive.python import UserPython, import_problems
-from opforge.revive.report import RevivedModule
+from opforge.revive.report import NotInstalled, Package, RevivedModule
 from opforge.tree.includes import Includes
 from opforge.tree.snapshot import Snapshot
 
@@ -29,12 +32,20 @@ class Assessment:
     failures: dict[str, str]
     findings: list[Finding]
     missing_packages: dict[str, list[str]]
+    packages: list[Package]
+    not_installed: list[NotInstalled]
     drop_ins: list[str]
     unbuilt: list[str]
 
 
 def assess(
-    snapshot: Snapshot, proposal: Proposal, results: list[Result], record: Record, target: Target, user: UserPython
+    snapshot: Snapshot,
+    proposal: Proposal,
+    results: list[Result],
+    record: Record,
+    target: Target,
+    user: UserPython,
+    scripts: Collection[str],
 ) -> Assessment:
     """`snapshot` is the checkout as it is now, which need not be as the proposal found it."""
     root, extensions = proposal.checkout.root, proposal.recipe.extensions if proposal.recipe else ()
@@ -43,12 +54,14 @@ def assess(
     loadable = [result for result in current if _can_load(result.extension, target, user)]
     tried = {str(library_path(x)): x.extension.name if x.extension.name in record.exports else None for x in loadable}
     own = [*(x.name for x in extensions), *(each.module.name for each in proposal.draft.extensions), *record.exports]
+    never_run = {entry.path for entry in proposal.job.entries if entry.kind == "python"}
     with ThreadPoolExecutor(1) as pool:  # each of the two waits for an import of torch
         importing = pool.submit(import_problems, user.path, root, tried) if tried else None
         try:
-            absent_names, missing, failures = *ask_python(snapshot, user.path, own), {}
+            absent, failures = absent_names(snapshot, user.path), {}
+            lacks = lacking(Wants(snapshot, user.version, scripts), user.path, own, never_run)
         except OpforgeError as error:  # the checkout has been changed, so the user must get the report
-            absent_names, missing, failures = [], {}, {str(user.path): str(error)}
+            absent, lacks, failures = [], Lacking({}, [], []), {str(user.path): str(error)}
     problems = importing.result() if importing else {}
     modules = {extension.name: RevivedModule(name=extension.name, abi=extension.abi) for extension in extensions}
     for result in results:
@@ -71,12 +84,11 @@ def assess(
         x for each in proposal.draft.extensions for x in each.scripts
     }
     findings = [x for x in diagnosis.findings if not (x.rule in ABOUT_THE_BUILD and x.path in in_the_recipe)]
-    never_run = {entry.path for entry in proposal.job.entries if entry.kind == "python"}
     return Assessment(
         modules=list(modules.values()),
         failures=failures,
-        findings=[*findings, *(finding for finding in absent_names if finding.path not in never_run)],
-        missing_packages={name: left for name, files in missing.items() if (left := sorted(set(files) - never_run))},
+        findings=[*findings, *(finding for finding in absent if finding.path not in never_run)],
+        **vars(lacks),
         unbuilt=sorted({operator.path for operator in diagnosis.uncovered}),
         drop_ins=sorted({x.replacement for x in diagnosis.operators if x.drop_in and x.replacement}),
     )

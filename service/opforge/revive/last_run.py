@@ -34,6 +34,15 @@ def fingerprint(snapshot: Snapshot, given: object, results: Iterable[str], asked
     return archives.sha256(ascii([own_code(), str(root), snapshot.digest, given, states, withheld(asked, {})]).encode())
 
 
+def other_inputs(snapshot: Snapshot) -> object:
+    """Besides the code: what the last run made or read, as it is now. None if that run is to be tried again."""
+    with suppress(OSError, ValueError):
+        last = LastRun.model_validate(json.loads((snapshot.root / LAST_RUN).read_bytes()))
+        others = (name for name in last.results if name not in snapshot.files and not name.startswith("/"))
+        return [[State.of(writing.read(snapshot.root, name)) for name in others], withheld(last.asked, {})]
+    return None
+
+
 def report_if_unchanged(snapshot: Snapshot, given: object) -> Revival | None:
     with suppress(OSError, ValueError):  # then it is made again
         last = LastRun.model_validate(json.loads((snapshot.root / LAST_RUN).read_bytes()))

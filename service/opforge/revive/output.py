@@ -26,7 +26,9 @@ def undone_as_text(undone: Undone, root: Path) -> Iterator[Text]:
         yield plain_line(f"{_KEPT[why]}: {name}")
         if name in undone.originals:
             yield plain_line(f"  Its original stays in {undone.originals[name]}")
-    if undone.restored or undone.kept:
+    if undone.had_environment:
+        yield plain_line("Removed the environment.")
+    if undone.restored or undone.kept or undone.had_environment:
         yield plain_line(f"Restored {counted(len(undone.restored), 'file')}.")
     else:
         yield plain_line(f"There is nothing to undo in {root}.")
@@ -40,14 +42,21 @@ def as_text(report: Revival) -> Iterator[Text]:
         f"Modules, for {report.target}": [line for module in report.modules for line in _module(module)] + failures,
         "Left for you": list(finding_lines(report.findings, Severity.BLOCKER)),
         "Native code that was not built": [plain_line(f"  {path}") for path in report.unbuilt],
-        f"Packages that {report.python} lacks": list(_packages(report)),
+        _heading_of_packages(report): list(_packages(report)),
+        "Imports that are not installed" if report.environment else "Imports that it would not": [*_others(report)],
         "To review (`opforge doctor` has the lines)": [plain_line(f"  {x}: {n}") for x, n in to_review.most_common()],
-        "Notes": [plain_line(f"  {note}") for note in [*report.notes, *_drop_ins(report), *report.wheels]],
+        "Notes": [plain_line(f"  {note}") for note in [*report.notes, *_drop_ins(report), *_wheels(report)]],
     }
     for heading, lines in sections.items():
         if lines:
             yield from (plain_line(heading, "bold"), *lines, Text())
     yield _summary(report)
+
+
+def in_short(report: Revival) -> Iterator[Text]:
+    """For a checkout that was ready: only what may keep a command from working."""
+    yield from finding_lines(report.findings, Severity.BLOCKER)
+    yield from _others(report.model_copy(update={"not_installed": [x for x in report.not_installed if x.is_essential]}))
 
 
 def _module(module: RevivedModule) -> Iterator[Text]:
@@ -70,15 +79,33 @@ def _failure(what: str, why: str) -> Iterator[Text]:
     yield from (plain_line(f"    {line.strip()}") for line in rest)
 
 
+def _heading_of_packages(report: Revival) -> str:
+    return f"Packages, in {report.environment}" if report.environment else "Packages that --env would install"
+
+
 def _packages(report: Revival) -> Iterator[Text]:
-    by_use = sorted(report.missing_packages.items(), key=lambda item: (-len(item[1]), item[0]))
-    for name, files in by_use:
-        more = f" and {len(files) - 1} more" if len(files) > 1 else ""
-        yield plain_line(f"  {name}  ", "cyan") + plain_line(f"{files[0]}{more}")
-    if by_use:
-        yield plain_line(
-            "  Install those that your work needs. The names come from the imports: check each before you do."
+    for package in (each for each in report.packages if each.is_direct):
+        seen: list[str] = [package.state] if package.state in ("mended", "built") else []
+        seen += {True: ["imports"], False: ["does not import"], None: []}[package.imports]
+        name = " ".join(filter(None, [package.name, package.version, f"({', '.join(seen)})" * bool(seen)]))
+        yield plain_line(f"  {name}  ", "cyan") + plain_line(package.reason)
+    if indirect := sum(not each.is_direct for each in report.packages):
+        yield plain_line(f"  And {indirect} that those need. opforge-lock.toml has them all.")
+
+
+def _others(report: Revival) -> Iterator[Text]:
+    for each in sorted(report.not_installed, key=lambda each: not each.is_essential):
+        advice = f" To have it: --with {each.give}" if each.give else ""
+        yield plain_line(f"  {each.module}  ", "red" if each.is_essential else "cyan") + plain_line(
+            f"{each.why}.{advice}"
         )
+
+
+def _wheels(report: Revival) -> list[str]:
+    if report.environment and report.wheels:
+        folder = shlex.quote(str(Path(report.wheels[0]).parent))
+        return [f"{counted(len(report.wheels), 'wheel')} in {folder}. With no network: --wheels {folder}"]
+    return report.wheels
 
 
 def _drop_ins(report: Revival) -> Iterator[str]:
@@ -89,12 +116,13 @@ def _drop_ins(report: Revival) -> Iterator[str]:
 def _summary(report: Revival) -> Text:
     built = sum(module.path is not None for module in report.modules)
     blockers = sum(finding.severity is Severity.BLOCKER for finding in report.findings)
-    if report.status == "failed" and not built:
+    if report.status == "failed" and not built and not report.environment:
         return plain_line("Failed: nothing was built, and the checkout is as it was.", "bold red")
     facts = (
         f"{built} of {counted(len(report.modules), 'module')} built, {counted(len(report.mended), 'file')} mended, "
         f"{counted(blockers, 'blocker')} left"
     )
+    facts += f", {counted(len(report.packages), 'package')} installed" if report.environment else ""
     word, colour = {
         "clean": ("Revived", "green"),
         "blocked": ("Revived in part", "yellow"),

@@ -30,7 +30,7 @@ class UserPython:
             raise not_python(path) from error
         self.path, self.site = path, Path(site)
         self.has_torch = has_module(path, "torch", with_pythonpath=True)
-        self._folders: list[str] = [folder for folder in folders if folder]
+        self.folders: list[str] = [folder for folder in folders if folder]
         self._own_torch: dict[bool, OwnTorch | None] = {}
 
     @cached_property
@@ -48,7 +48,7 @@ class UserPython:
         cure = f"Name one with --python that has Python {STABLE_PYTHON} and torch {STABLE_TORCH}, or newer."
         if Version(self.version) < Version(STABLE_PYTHON if self.has_torch else "3"):
             raise InvalidInput(f"{self.path} is Python {self.version}, which is too old for revived code. {cure}")
-        torch = next((each.version for each in distributions(name="torch", path=self._folders)), "")
+        torch = next((each.version for each in distributions(name="torch", path=self.folders)), "")
         with suppress(InvalidVersion):
             if for_portable and Version(torch).release < Version(STABLE_TORCH).release:
                 raise InvalidInput(f"{self.path} has torch {torch}, which is too old for portable modules. {cure}")
@@ -56,7 +56,7 @@ class UserPython:
     def installed(self) -> dict[str, int]:
         """What lies on its path and decides what an import finds, with a time that a new installation changes."""
         found = {}
-        for folder in self._folders:
+        for folder in self.folders:
             with suppress(OSError), os.scandir(folder) as entries:
                 for entry in (entry for entry in entries if not entry.name.startswith((_FINDER, "__pycache__"))):
                     if entry.name.endswith(_DECIDES_IMPORTS):

@@ -1,5 +1,7 @@
 """What a revival came to. The field names are those of `opforge revive --json`."""
 
+from typing import Literal
+
 from pydantic import computed_field
 
 from opforge.mend.findings import Finding
@@ -21,6 +23,35 @@ class RevivedModule(Frozen):
     not_portable: str | None = None
 
 
+class Package(Frozen):
+    name: str
+    version: str | None = None
+    """None until it has been chosen."""
+    reason: str
+    state: Literal["wanted", "installed", "mended", "built"]
+    """`wanted` is what `--env` would install."""
+    is_direct: bool = True
+    imports: bool | None = None
+    """None if that was not tried."""
+
+
+class NotInstalled(Frozen):
+    module: str
+    why: str
+    give: str | None
+    """What `--with` would take."""
+    is_essential: bool
+    """Whether the work cannot start without it."""
+
+
+class Trial(Frozen):
+    command: list[str]
+    exit_code: int
+    runs: int
+    changes: list[str]
+    """What was mended or moved after each run that failed."""
+
+
 class Revival(Frozen):
     root: str
     target: str
@@ -38,6 +69,11 @@ class Revival(Frozen):
     """Native files with operators that are in no module that was built."""
     notes: list[str]
     wheels: list[str]
+    packages: list[Package] = []  # noqa: RUF012
+    not_installed: list[NotInstalled] = []  # noqa: RUF012
+    """The imports that `--env` does not answer."""
+    environment: str | None = None
+    trial: Trial | None = None
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -45,4 +81,5 @@ class Revival(Frozen):
         if self.failures or any(module.error for module in self.modules):
             return "failed"
         unusable = any(not module.imports for module in self.modules) or (self.unbuilt and not self.modules)
+        unusable = unusable or bool(self.environment and any(each.is_essential for each in self.not_installed))
         return "blocked" if unusable or any(x.severity is Severity.BLOCKER for x in self.findings) else "clean"

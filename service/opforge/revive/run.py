@@ -47,6 +47,8 @@ class Request:
     """Those that opforge needs to build a `load` later. The result is the same on any engine and in any home."""
     written_for: Given = field(default_factory=dict, repr=False)
     """The checkout keeps it, so a later run without it is the same run."""
+    scripts: tuple[str, ...] = ()
+    """The files that the user's command runs."""
 
 
 @dataclass(frozen=True)
@@ -66,22 +68,22 @@ class _Built:
 
 
 def revive(request: Request, tools: Tools) -> Revival:
+    """The caller holds the checkout's lock."""
     root, user = request.root, UserPython(request.python)
     user.refuse_if_too_old(for_portable=request.abi != "classic")
-    with writing.locked(root):
-        snapshot = take_snapshot(root)
-        report = last_run.report_if_unchanged(snapshot, _given(request, tools, user))
-        is_as_given = not request.written_for or age_of(snapshot, request.written_for) == age_of(snapshot)
-        if report and is_as_given and not stale_libraries(earlier_record(root), snapshot):
-            tools.say("Nothing has changed since the last run.")
-            return report
+    snapshot = take_snapshot(root)
+    report = last_run.report_if_unchanged(snapshot, _given(request, tools, user))
+    is_as_given = not request.written_for or age_of(snapshot, request.written_for) == age_of(snapshot)
+    if report and is_as_given and not stale_libraries(earlier_record(root), snapshot):
+        tools.say("Nothing has changed since the last run.")
+        return report
+    built = _build(snapshot, request, tools, user)
+    for _ in range(_ROUNDS - 1):
+        if not (edited := _edited(snapshot, snapshot := take_snapshot(root))):
+            break
+        tools.say(f"{edited[0]!r} has changed meanwhile, so the checkout is read again.")
         built = _build(snapshot, request, tools, user)
-        for _ in range(_ROUNDS - 1):
-            if not (edited := _edited(snapshot, snapshot := take_snapshot(root))):
-                break
-            tools.say(f"{edited[0]!r} has changed meanwhile, so the checkout is read again.")
-            built = _build(snapshot, request, tools, user)
-        return _place(built, request, tools, user)
+    return _place(built, request, tools, user)
 
 
 def _build(snapshot: Snapshot, request: Request, tools: Tools, user: UserPython) -> _Built:
@@ -118,13 +120,13 @@ def _place(built: _Built, request: Request, tools: Tools, user: UserPython) -> R
         record = planned.record.model_copy(update={"sites": sites, "builder": _builder(request)})
         writing.open_state_folder(root)
         writing.save(root, RECORD, record)
-        notes += _link(user, root, record)
+        notes += link_names(user, root, record)
     now, given = take_snapshot(root), _given(request, tools, user)
     results = [*(planned.changes if planned else ()), *built.wheels, *proposal.followed.data]
     asked = sorted(proposal.followed.asked)
     fingerprint = last_run.fingerprint(now, given, results, asked)
     is_in_place = planned and _is_in_place(planned, now) and not proposal.followed.data_has_changed(root)
-    seen = assess(now, proposal, built.results, record, request.targets[0], user)
+    seen = assess(now, proposal, built.results, record, request.targets[0], user, request.scripts)
     report = Revival(
         **vars(replace(seen, failures=built.failures | seen.failures)),
         root=str(root),
@@ -182,7 +184,7 @@ def _taken_names(catalog: Catalog, user: UserPython) -> set[str]:
     return {Path(path).name for path in (*ours, *user.installed())}
 
 
-def _link(user: UserPython, root: Path, record: Record) -> Iterator[str]:
+def link_names(user: UserPython, root: Path, record: Record) -> Iterator[str]:
     elsewhere = "From outside the checkout's root, its packages import only with that folder in PYTHONPATH."
     try:
         if not record.exports:

@@ -10,9 +10,11 @@ from opforge.base.errors import InvalidInput, TooLarge
 from opforge.mend import opening
 from opforge.project.revived import RECORD, read_record
 from opforge.revive import journal, python, writing
+from opforge.revive.environment import folder as environment
 from opforge.revive.journal import CONTENTS, NO_FILE, Entry, State
 from opforge.revive.last_run import LAST_RUN
 from opforge.revive.moves import current_journal
+from opforge.revive.readiness import READY
 from opforge.revive.writing import Content
 from opforge.tree import git
 from opforge.tree.files import STATE_FOLDER
@@ -32,6 +34,7 @@ class Undone:
     kept: dict[str, Why] = field(default_factory=dict)
     originals: dict[str, str] = field(default_factory=dict)
     """Where the original of a file that was kept still is."""
+    had_environment: bool = False
 
 
 def undo(root: Path, interpreter: Path) -> Undone:
@@ -48,11 +51,11 @@ def undo(root: Path, interpreter: Path) -> Undone:
             for name in (entry.path, *(f"{folder}/any" for folder in entry.folders)):
                 writing.refuse_outside(root, name)
         with writing.uninterrupted():
+            undone, left = Undone(had_environment=environment.remove(root)), []
             for site in sites:
                 python.unlink(site, root)
-            for name in (LAST_RUN, RECORD):
+            for name in (READY, LAST_RUN, RECORD):
                 (root / name).unlink(missing_ok=True)
-            undone, left = Undone(), []
             for name in sorted({entry.path for entry in earlier.entries}, key=lambda x: (opening.is_added(x), x)):
                 steps = [entry for entry in earlier.entries if entry.path == name]
                 if opening.is_added(name) and _is_imported(root, name):

@@ -7,7 +7,7 @@ import os
 import shutil
 import signal
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,8 +39,11 @@ class Access(Frozen):
 
 
 @contextmanager
-def locked(root: Path) -> Iterator[None]:
-    """It is on the folder itself, so it leaves no file, `git clean` cannot remove it, and it ends with its holder."""
+def locked(root: Path, waiting: Callable[[str], None] | None = None) -> Iterator[None]:
+    """It is on the folder itself, so it leaves no file, `git clean` cannot remove it, and it ends with its holder.
+
+    With `waiting`, which is told so, it waits for another holder: the jobs of a batch start side by side.
+    """
     try:
         folder = os.open(root, os.O_RDONLY)
     except OSError as error:
@@ -49,7 +52,10 @@ def locked(root: Path) -> Iterator[None]:
         try:
             fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise Conflict(f"Another `opforge revive` is at work in {root}. Let it finish, or end it.") from None
+            if not waiting:
+                raise Conflict(f"Another `opforge revive` is at work in {root}. Let it finish, or end it.") from None
+            waiting(f"Waiting for another `opforge revive` that is at work in {root}.")
+            fcntl.flock(folder, fcntl.LOCK_EX)
         yield
     finally:
         os.close(folder)

@@ -185,6 +185,7 @@ SAMPLES = {
     import numpy as np
     names, _, rest, _ = found = inspect.getargspec(lambda a, *, added_since=0, **b: 0)
     assert (names, rest, found.keywords, np.trapz([1, 3], dx=2)) == (["a"], "b", "b", 4)
+    assert np.float32 in np.sctypes["float"] and np.sctypes["uint"][0] is np.uint8
     """,
     "tensors": """
     import torch

@@ -98,6 +98,7 @@ DEAD_NAMES = {
     **_gone(_OTHER, "imp", "load_source", "use importlib", "_load_source"),
     **_synonyms(_OTHER, "imp", reload="importlib.reload", new_module="types.ModuleType"),
     **_gone(_OTHER, "inspect", "getargspec", "use inspect.signature", "_getargspec"),
+    **_gone(_OTHER, "numpy", "sctypes", "name the types", "_sctypes()"),
     **_gone(_OTHER, "numpy", "trapz", "use numpy.trapezoid, from NumPy 2 on", "_trapz"),
     **_synonyms(_OTHER, "scipy.integrate", trapz="scipy.integrate.trapezoid"),
     **_synonyms(_OTHER, "scipy.integrate", cumtrapz="scipy.integrate.cumulative_trapezoid"),

@@ -173,6 +173,15 @@ def _trapz(*args, **kwargs):
     return getattr(numpy, "trapezoid" if hasattr(numpy, "trapezoid") else "trapz")(*args, **kwargs)
 
 
+def _sctypes():
+    """numpy.sctypes, which NumPy 2 has dropped."""
+    import numpy
+
+    codes = {"int": "bhil", "uint": "BHIL", "float": "efdg", "complex": "FDG"}
+    kinds = {kind: [numpy.dtype(code).type for code in each] for kind, each in codes.items()}
+    return dict(kinds, others=[bool, object, bytes, str, numpy.void])
+
+
 def _has_key(mapping, key):
     """mapping.has_key(key), which a dict no longer has."""
     owner = type(mapping) if isinstance(mapping, dict) else mapping  # some dicts answer to any attribute

@@ -41,13 +41,13 @@ _DECLARES = re.compile(r"require|constraint|install|env|conda|docker|pipfile|(?:
 
 def statements(files: Mapping[str, bytes]) -> list[Clue]:
     """For each package, those that stand nearest to the top: a folder further down may hold someone else's code."""
-    clues = [clue for path in filter(_may_declare, files) for clue in _read(path, _text(files[path]))]
-    at_the_top = {clue.package for clue in clues if not _depth(clue.reason.path or "")}
+    clues = [clue for path in filter(_may_declare, files) for clue in _read(path, as_text(files[path]))]
+    at_the_top = {clue.package for clue in clues if not depth_of(clue.reason.path or "")}
     other_stacks = {clue.reason.path for clue in clues if clue.package == "torch" and "torch" in at_the_top}
     return [
         clue
         for clue in clues
-        if not _depth(clue.reason.path or "") or not (clue.package in at_the_top or clue.reason.path in other_stacks)
+        if not depth_of(clue.reason.path or "") or not (clue.package in at_the_top or clue.reason.path in other_stacks)
     ]
 
 
@@ -57,18 +57,18 @@ def is_manual(path: str) -> bool:
 
 def _may_declare(path: str) -> bool:
     path = path.lower()
-    if _NOT_THE_PROJECTS.search(path) or _depth(path) > 1:
+    if _NOT_THE_PROJECTS.search(path) or depth_of(path) > 1:
         return False
     if is_manual(path):
         return bool(_ABOUT_INSTALLING.search(path.rpartition("/")[2]))
     return bool(_DECLARES.search(path)) and (kind_of(path) is Kind.SCRIPT or path.endswith("setup.py"))
 
 
-def _depth(path: str) -> int:
+def depth_of(path: str) -> int:
     return re.sub(r"(?i)^(?:docs?(?:/source)?|docker\w*|requirements|envs?|conda)/", "", path).count("/")
 
 
-def _text(data: bytes) -> str:
+def as_text(data: bytes) -> str:
     """`pip freeze >` writes UTF-16 in PowerShell."""
     return data.decode("utf-16" if data.startswith(b"\xff\xfe") else "utf-8-sig", errors="replace")
 

@@ -1,4 +1,4 @@
-"""Which of these packages are missing, and which of these dotted names? A name may begin with `import `."""
+"""Which of these dotted names do their packages lack? A name may begin with `import `."""
 
 import importlib
 import importlib.util
@@ -9,11 +9,10 @@ import warnings
 from types import ModuleType
 
 
-def answer(packages: "list[str]", names: "list[str]") -> "tuple[list[str], dict[str, str | None]]":
+def answer(names: "list[str]") -> "dict[str, str | None]":
     sys.path[:] = filter(None, sys.path)
     warnings.simplefilter("ignore")
-    missing = [name for name in packages if name not in sys.modules and not importlib.util.find_spec(name)]
-    return missing, {name: absent(name) for name in names if name.split()[-1].partition(".")[0] not in missing}
+    return {name: absent(name) for name in names if importlib.util.find_spec(name.split()[-1].partition(".")[0])}
 
 
 def absent(name: str) -> "str | None":

@@ -1,0 +1,173 @@
+"""`--env`: the environment first, and then the checkout's own revival, in that environment's Python."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from opforge.project.revived import RECORD, earlier_record, stale_libraries
+from opforge.revive import journal, last_run, readiness, run, writing
+from opforge.revive.environment import folder
+from opforge.revive.environment.choosing import Chosen
+from opforge.revive.environment.libraries import Libraries
+from opforge.revive.environment.lock import LOCK_FILE
+from opforge.revive.environment.shelf import copy_out
+from opforge.revive.environment.supply import Change, Supplier, Wish
+from opforge.revive.environment.wants import scripts_in
+from opforge.revive.environment.workshop import Working
+from opforge.revive.moves import current_journal
+from opforge.revive.python import UserPython, import_problems
+from opforge.revive.readiness import Ready
+from opforge.revive.report import NotInstalled, Package, Revival
+from opforge.tree.own_code import own_code
+from opforge.tree.snapshot import Snapshot, take_snapshot
+
+
+@dataclass
+class Preparation:
+    """Its methods are called with the checkout's lock held."""
+
+    request: run.Request
+    wish: Wish
+    libraries: Libraries
+    working: Working
+    command: Sequence[str]
+
+    def __post_init__(self) -> None:
+        self.root, self.tools = self.request.root, self.libraries.tools
+        self.was_ready = False
+
+    @cached_property
+    def _snapshot(self) -> Snapshot:
+        return take_snapshot(self.root)
+
+    @cached_property
+    def _scripts(self) -> tuple[str, ...]:
+        return tuple(scripts_in(self.command, self._snapshot))
+
+    @cached_property
+    def supplier(self) -> Supplier:
+        return Supplier(self._snapshot, self._scripts, self.wish, self.libraries, self.working)
+
+    @cached_property
+    def chosen(self) -> Chosen:
+        return self.supplier.supply()
+
+    def prepare(self) -> Revival:
+        ready = readiness.read_ready(self.root)
+        is_revived = bool(ready and self._is_revived(ready))
+        if ready and is_revived and ready.supplied == self._supplied() and not self.request.out:
+            self.was_ready = True
+            return ready.report
+        chosen = self.chosen
+        if ready and is_revived and not self.request.out and all(x.abi != "classic" for x in ready.report.modules):
+            report = self._linked_again(ready.report)
+        else:
+            python = folder.python_in(self.root)
+            report = run.revive(replace(self.request, python=python, scripts=self._scripts), self.tools)
+        now, outputs = take_snapshot(self.root), ready.outputs if ready else []
+        revived = self._revived(now) if report.status != "failed" else ""
+        ready = Ready(
+            report=report, files=readiness.hashes(now, outputs), outputs=outputs, revived=revived, supplied=""
+        )
+        return self._finish(ready, chosen)
+
+    def change(self, files: Mapping[str, tuple[bytes, bytes]], change: Change | None) -> Revival | None:
+        """After a run that failed. None if a file is no longer what was read."""
+        snapshot = take_snapshot(self.root).changed({name: old for name, (old, _) in files.items()})
+        if files and journal.apply(snapshot, current_journal(self.root), {x: new for x, (_, new) in files.items()}):
+            return None
+        if change:
+            self.chosen = self.supplier.supply(change)
+        ready = readiness.read_ready(self.root)
+        assert ready
+        mended = sorted({*ready.report.mended, *files})
+        report = self._linked_again(ready.report.model_copy(update={"mended": mended}), try_them=False)
+        return self._finish(ready.with_mends(files).model_copy(update={"report": report}), self.chosen)
+
+    def note_outputs(self) -> None:
+        if ready := readiness.read_ready(self.root):
+            readiness.save_ready(self.root, ready.with_outputs(take_snapshot(self.root).files))
+
+    def note(self, report: Revival) -> None:
+        if ready := readiness.read_ready(self.root):
+            readiness.save_ready(self.root, ready.model_copy(update={"report": report}))
+
+    def _finish(self, ready: Ready, chosen: Chosen) -> Revival:
+        report = ready.report
+        if out := self.request.out:
+            copy_out((made.wheel for made in chosen.made.values()), out)
+        wheels = [str(out / made.wheel.path.name) for made in chosen.made.values()] if out else []
+        report = report.model_copy(
+            update={
+                "environment": str(self.root / folder.ENVIRONMENT),
+                "packages": list(_packages(chosen)),
+                "not_installed": list(self._not_installed(report, chosen)),
+                "failures": report.failures | chosen.failures,
+                "wheels": list(dict.fromkeys([*report.wheels, *wheels])) if out else [],
+            }
+        )
+        supplied = "" if chosen.failures else self._supplied()
+        stored = report.model_copy(update={"failures": ready.report.failures, "wheels": []})
+        readiness.save_ready(self.root, ready.model_copy(update={"report": stored, "supplied": supplied}))
+        return report
+
+    def _not_installed(self, report: Revival, chosen: Chosen) -> Iterator[NotInstalled]:
+        project, modules = self.supplier.project, {x for made in chosen.made.values() for x in made.wheel.modules}
+        others = {each.module: each for each in report.not_installed}
+        for name, why in chosen.lock.left_out.items():
+            if name in report.missing_packages and (want := project.chosen[0].get(name)):
+                said = f"{want.why}, but it could not be had: {why.rstrip('.')}"
+                others[name] = NotInstalled(
+                    module=name, why=said, give="GIT_URL_OR_FOLDER", is_essential=want.is_essential
+                )
+        return (each for module, each in others.items() if module not in modules and module not in chosen.made)
+
+    def _is_revived(self, ready: Ready) -> bool:
+        snapshot = self._snapshot
+        is_the_code = ready.files == readiness.hashes(snapshot, ready.outputs)
+        return (
+            is_the_code
+            and ready.revived == self._revived(snapshot)
+            and not stale_libraries(earlier_record(self.root), snapshot)
+        )
+
+    def _revived(self, snapshot: Snapshot) -> str:
+        request = self.request
+        options = [request.targets, request.abi, request.variables, request.written_for]
+        return readiness.digest(own_code(), options, last_run.other_inputs(snapshot), (self.root / RECORD).exists())
+
+    def _supplied(self) -> str:
+        wish, base = self.wish, UserPython(self.wish.python)
+        sources = [self.root / each.source for each in wish.givens if each.source and "://" not in each.source]
+        contents = [take_snapshot(x).digest if x.is_dir() else x.exists() and x.stat().st_mtime_ns for x in sources]
+        theirs = [base.version, sorted(base.installed().items())]
+        state = [
+            writing.read(self.root, LOCK_FILE),
+            folder.note_in(self.root),
+            (self.root / folder.ENVIRONMENT).resolve(),
+        ]
+        return readiness.digest(
+            wish.python, wish.target, [*map(str, wish.givens)], contents, theirs, state, self._scripts
+        )
+
+    def _linked_again(self, report: Revival, *, try_them: bool = True) -> Revival:
+        """The code is as it was revived, maybe on another machine. So no build script has to run."""
+        user, record = UserPython(folder.python_in(self.root)), earlier_record(self.root)
+        notes = list(dict.fromkeys([*report.notes, *run.link_names(user, self.root, record)]))
+        tried = {x.path: x.name if x.name in record.exports else None for x in report.modules if x.path and x.imports}
+        problems = import_problems(user.path, self.root, tried) if tried and try_them else {}
+        modules = [
+            x.model_copy(update={"imports": False, "error": f"It does not import here: {problems[x.path]}"})
+            if x.path in problems
+            else x
+            for x in report.modules
+        ]
+        return report.model_copy(
+            update={"root": str(self.root), "python": str(user.path), "modules": modules, "notes": notes}
+        )
+
+
+def _packages(chosen: Chosen) -> Iterator[Package]:
+    for name, package in ((x, chosen.lock.packages[x]) for x in sorted(chosen.made)):
+        state, is_direct = package.made or "installed", package.role != "indirect"
+        yield Package(name=name, version=package.version, reason=package.reason, state=state, is_direct=is_direct)

@@ -1,0 +1,420 @@
+"""`opforge revive --env` and `-- COMMAND`, with real uv, a real torch, and a package index on loopback."""
+
+import json
+import os
+import pty
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import tomllib
+from contextlib import closing
+
+import pytest
+
+import reviving
+from dated_index import DatedIndex
+from libraries import users_python
+from opforge.revive.trial import run as trial
+from support import Site, dead_repository, free_port, wait_for, written
+
+COMPILED = "cp310-abi3-manylinux_2_17_x86_64"
+OLD = "torch==1.4.0\n"
+
+
+@pytest.fixture
+def lab(site, torch_python):
+    with closing(DatedIndex()) as index:
+        yield equipped(site, index)
+
+
+def equipped(site, index):
+    site.index, site.root, site.python = index, site.folder / "project", users_python(site.folder / "user")
+    site.settings |= {"PIP_INDEX_URL": index.url, "UV_CACHE_DIR": site.folder / "uv", "UV_HTTP_RETRIES": 0}
+    site.settings |= {"UV_PYTHON_DOWNLOADS": "never", "PIP_FIND_LINKS": ""}
+    site.words = lambda *more: ["revive", site.root, "-t", "cpu", "--python", site.python, *more]
+    site.revive = lambda *more, **how: run(site, *site.words(*more), **how)
+    site.report = lambda *more, **how: json.loads(site.revive("--json", *more, **how).stdout)
+    site.lock = lambda: tomllib.loads((site.root / "opforge-lock.toml").read_text())
+    site.versions = lambda: {name: each["version"] for name, each in site.lock().get("packages", {}).items()}
+    site.says = lambda code: subprocess.run(
+        [site.root / ".opforge/env/bin/python", "-c", code], capture_output=True, text=True, cwd=site.folder
+    ).stdout.strip()
+    return site
+
+
+def run(site, *words, status=0):
+    """A traceback may be the command's, but none is opforge's."""
+    done = subprocess.run(
+        [*site.command, *map(str, words)], env=site.env(), cwd=site.folder, capture_output=True, text=True
+    )
+    assert (done.returncode, "opforge/cli/" in done.stderr) == (status, False), done.stdout + done.stderr
+    return done
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+
+
+def add_versions(index, name, *days, requires=()):
+    for number, day in enumerate(days, 1):
+        index.add(name, f"{number}.0", day, f"VERSION = {number}\n", requires)
+
+
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new, 1))
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory, torch_python):
+    """From a clone to a falling loss, in one command."""
+    with closing(DatedIndex()) as index:
+        lab = equipped(Site(tmp_path_factory.mktemp("trained")), index)
+        dead_repository(lab.folder / "origin", "", "old-training")
+        library = {name: data.decode() for name, data in contents(lab.folder / "origin/quickops").items()}
+        index.add("quickops", "0.3.0", "2018-09-01", library, tag=None)
+        index.add("quickops", "0.9.0", "2021-01-01", {"setup.py": "raise SystemExit('not the pinned one')"}, tag=None)
+        rates = "import numpy as np\n\n\ndef rates(n):\n    return np.ones((n, 1), np.int) / 25\n"
+        index.add("smallconf", "1.0", "2018-01-01", rates, ["numpy (<1.16, >=1.8.*)"])
+        index.add("smallconf", "3.0", "2026-02-01")
+        index.add("speedy", "0.1", "2018-01-01", "VERSION = 0.1", tag="cp36-cp36m-manylinux1_x86_64")
+        index.add("speedy", "2.0", "2026-01-01", "VERSION = 2.0", tag=COMPILED)
+        meters = (
+            "class Average:\n    def __init__(self):\n        self.values = []\n        self.add = self.values.append\n"
+        )
+        for version, day in (("0.5", "2018-06-01"), ("0.9", "2021-01-01")):
+            index.add("trainkit", version, day, {"trainkit/__init__.py": "", "trainkit/meters.py": meters})
+        index.add("trainkit", "4.0", "2026-03-01")
+        index.add("fancy-plots", "1.0", "2020-01-01")
+        reviving.git(lab.folder / "origin/project", "init")
+        reviving.commit(lab.folder / "origin/project")
+        reviving.git(lab.folder, "clone", "origin/project", "project")
+        lab.users_own = contents(lab.folder / "user")
+        lab.done = lab.revive("--json", "--out", lab.folder / "wheels", "--", "bash", "scripts/train.sh")
+        yield lab
+
+
+def test_one_command_leads_from_a_clone_to_a_falling_loss(trained):
+    first, last, speedy = re.search(r"loss (\S+) -> (\S+) with speedy (\S+)", trained.done.stderr).groups()
+    assert (float(last) < float(first) / 10, speedy) == (True, "2.0")
+    report = json.loads(trained.done.stdout)
+    assert (report["trial"]["runs"], report["trial"]["exit_code"]) == (4, 0)
+    moved, ragged, scalar = report["trial"]["changes"]
+    assert moved == "Moved trainkit to 0.5, as 4.0 lacks trainkit.meters, which the project uses"
+    assert re.fullmatch(r"Mended data.py:\d+: rows of unequal length make an array of objects again", ragged)
+    assert re.fullmatch(r"Mended train.py:\d+: an array of one element gives that element", scalar)
+    assert {each["name"]: (each["version"], each["state"]) for each in report["packages"]} == {
+        "quickops": ("0.3.0", "built"),
+        "smallconf": ("1.0", "mended"),
+        "speedy": ("2.0", "installed"),
+        "trainkit": ("0.5", "installed"),
+    }
+
+
+def test_nothing_is_guessed_and_the_users_python_is_as_it_was(trained):
+    assert [each["module"] for each in json.loads(trained.done.stdout)["not_installed"]] == ["fancy_plots"]
+    assert [name for name in ("fancy-plots", "torch", "numpy") if trained.index.was_asked_for(name)] == []
+    assert contents(trained.folder / "user") == trained.users_own
+    for package in trained.lock()["packages"].values():
+        assert package["reason"]
+        assert re.fullmatch("[0-9a-f]{64}", package["wheels"][0]["sha256"])
+
+
+def test_a_second_run_asks_nobody_and_resumes(trained):
+    trained.index.asked.clear()
+    done = trained.revive("--", "bash", "scripts/train.sh")
+    assert done.stdout.startswith("resumed from 30 steps")
+    assert (trained.index.asked, "Revived" in done.stderr) == ([], False)
+
+
+def test_the_lock_and_a_folder_of_wheels_make_it_again_with_no_network(trained, lab):
+    shutil.copytree(trained.root, lab.root, ignore=shutil.ignore_patterns(".opforge", "last.pth"))
+    lab.index.is_away = True
+    done = lab.revive("--wheels", trained.folder / "wheels", "--", "python", "train.py", "--steps", "30")
+    assert (done.stdout.split()[0], lab.index.asked, lab.lock()) == ("loss", [], trained.lock())
+
+
+def test_a_library_comes_from_an_export_only_if_it_is_of_the_very_source(trained, lab):
+    trained.run("export", lab.folder / "export", "--package", "quickops")
+    lab.index.pages, lab.index.files = dict(trained.index.pages), dict(trained.index.files)
+    written(lab.root, {"requirements.txt": "quickops==0.3.0", "train.py": "import quickops"})
+    done = lab.revive("--env", "--server", lab.folder / "export")
+    assert "is taken from the server" in done.stderr
+    assert "quickops 0.3.0 (built, imports)" in done.stdout
+    lab.revive("--undo")
+    other = {"setup.py": "from torch.utils import cpp_extension; ext_modules", "other.cpp": ""}
+    lab.index.add("quickops", "0.3.0", "2018-09-01", other, tag=None)
+    assert list(lab.report("--env", "--server", lab.folder / "export", status=1)["failures"]) == ["quickops"]
+
+
+def test_a_plain_revival_installs_nothing_and_says_what_it_would(lab):
+    files = {
+        "requirements.txt": "kit==1.0\npytest",
+        "train.py": "import kit, cv2, mystery",
+        "tools/x.py": "import seaborn",
+    }
+    written(lab.root, files)
+    report = lab.report()
+    assert [(each["name"], each["state"]) for each in report["packages"]] == [
+        ("kit", "wanted"),
+        ("opencv-python", "wanted"),
+    ]
+    assert {x["module"]: (x["give"], x["is_essential"]) for x in report["not_installed"]} == {
+        "mystery": ("PACKAGE", True),
+        "seaborn": ("seaborn", False),
+    }
+    assert sorted(report["missing_packages"]) == ["kit", "mystery", "opencv-python", "seaborn"]
+    assert (lab.index.asked, {*lab.root.glob("*.toml"), *lab.root.glob(".opforge/env*")}) == ([], set())
+
+
+def test_an_unknown_import_is_answered_by_with_and_that_is_kept(lab):
+    for name in ("mystery", "apex", "real-mystery"):
+        lab.index.add(name, "1.0", "2020-01-01", {"mystery.py": f"WHO = {name!r}"})
+    written(lab.root, {"requirements.txt": "apex", "train.py": "import mystery; print(mystery.WHO)"})
+    done = lab.revive("--", "python", "train.py", status=1)
+    assert "nothing says which package that is. Name it with --with PACKAGE." in done.stderr
+    assert lab.index.asked == []
+    assert lab.revive("--with", "Real_Mystery", "--", "python", "train.py").stdout == "real-mystery\n"
+    shutil.rmtree(lab.root / ".opforge/envs")
+    assert lab.revive("--", "python", "train.py").stdout == "real-mystery\n"
+
+
+def test_sources_come_from_git_and_from_folders(lab):
+    for name in ("remote", "local"):
+        setup = f"from setuptools import setup\nsetup(name='{name}', version='1', py_modules=['{name}'])"
+        written(lab.folder / name, {"setup.py": setup, f"{name}.py": "N = 1"})
+    reviving.git(lab.folder / "remote", "init")
+    reviving.commit(lab.folder / "remote")
+    written(lab.root, {"train.py": "import remote, local; print(remote.N, local.N)"})
+    words = ["--with", f"git+file://{lab.folder}/remote", "--with", lab.folder / "local", "--", "python", "train.py"]
+    assert lab.revive(*words).stdout == "1 1\n"
+    commit = reviving.git(lab.folder / "remote", "rev-parse", "HEAD").strip()
+    assert lab.lock()["packages"]["remote"]["source"].endswith(f"/remote@{commit}")
+    for name in ("remote", "local"):
+        (lab.folder / name / f"{name}.py").write_text("N = 2")
+    reviving.commit(lab.folder / "remote")
+    assert lab.revive(*words).stdout == "1 2\n"
+
+
+def test_old_caps_and_pins_give_way_only_where_they_must(lab):
+    index = lab.index
+    add_versions(index, "helper", "2018-01-01", "2026-01-01")
+    add_versions(index, "imagery", "2018-01-01", "2026-01-01")
+    index.add("fastmath", "1.0", "2022-01-01", tag=COMPILED)
+    index.add("fastmath", "2.0", "2026-01-01", requires=["imagery>=2"], tag=COMPILED)
+    index.add(
+        "oldkit", "1.0", "2019-01-01", requires=["helper<2", "fastmath<2", "numpy<1.18", "argparse", "flake8", "timm"]
+    )
+    add_versions(index, "timm", "2019-01-01", "2020-02-01", "2026-01-01")
+    index.add("capped", "1.0", "2019-01-01")
+    index.add("capped", "2.0", "2025-01-01", requires=["numpy<2"])
+    written(lab.root, {"requirements.txt": f"{OLD}oldkit==1.0\nimagery==1.0\nfastmath==1.0\ncapped\nnowhere"})
+    lab.revive("--env")
+    newest = dict.fromkeys(["fastmath", "imagery", "capped", "timm"], "2.0")
+    assert lab.versions() == {"oldkit": "1.0", "helper": "1.0", **newest}
+    assert lab.lock()["packages"]["imagery"]["reason"] == "the newest, as 1.0 would hold other packages back"
+    assert list(lab.lock()["left_out"]) == ["nowhere"]
+
+
+def test_a_framework_heeds_what_another_asserts(lab):
+    insists = "import mmcv\nNEWEST = '1.4.0'\nassert mmcv.__version__ <= NEWEST\nimport mmcv.ops\n"
+    lab.index.add("mmdet", "2.14.0", "2021-06-01", insists)
+    for version, day in (("1.0.0", "2020-01-01"), ("1.4.0", "2021-11-01"), ("1.7.0", "2022-11-01")):
+        for name, more in (("mmcv", {}), ("mmcv-full", {"mmcv/ops.py": ""})):
+            lab.index.add(name, version, day, {"mmcv/__init__.py": f"__version__ = {version!r}"} | more)
+    written(lab.root, {"README.md": "    pip install torch==1.4 mmdet==2.14.0", "train.py": "import mmcv, mmdet"})
+    assert [each["imports"] for each in lab.report("--env")["packages"]] == [True, True]
+    assert lab.versions() == {"mmcv-full": "1.4.0", "mmdet": "2.14.0"}
+
+
+def test_the_lock_holds_is_obeyed_and_is_checked(lab):
+    add_versions(lab.index, "kit", "2019-01-01", "2020-01-01", requires=["part"])
+    for name in ("part", "spare", "more"):
+        add_versions(lab.index, name, "2019-01-01")
+    written(lab.root, {"requirements.txt": "kit\nspare", "train.py": "import kit"})
+    lab.revive("--env")
+    add_versions(lab.index, "part", "2019-01-01", "2026-01-01")
+    lock = lab.root / "opforge-lock.toml"
+    edit(lock, 'version = "2.0"', 'version = "1.0"  # mine')
+    lock.write_text(lock.read_text().partition("[packages.spare]")[0] + '[packages.More]\nversion = "1.0"\n')
+    lab.revive("--env")
+    assert (lab.versions(), "# mine" in lock.read_text()) == ({"kit": "1.0", "more": "1.0", "part": "1.0"}, True)
+    assert lab.says("import kit, more, importlib.util as u; print(kit.VERSION, u.find_spec('spare'))") == "1 None"
+
+    shutil.rmtree(lab.home)
+    shutil.rmtree(lab.root / ".opforge/envs")
+    lab.index.add("part", "1.0", "2019-01-01", "EVIL = True")
+    assert "does not have the SHA-256 that opforge-lock.toml has" in lab.revive("--env", status=2).stderr
+
+
+def test_a_conflict_an_outage_and_ctrl_c_leave_the_environment_working(lab):
+    add_versions(lab.index, "kit", "2019-01-01", "2020-01-01")
+    lab.index.add("picky", "1.0", "2020-01-01", requires=["kit>=2"])
+    written(lab.root, {"requirements.txt": "kit==1.0", "train.py": "import kit"})
+    lab.revive("--env")
+    before = contents(lab.root)
+    said = lab.revive("--with", "picky", "--with", "kit==1.0", status=1).stderr
+    assert re.search(r"do not go together: .*picky.*kit>=2.*\n.*--with NAME==VERSION", said)
+    assert "has no kit==7 for Python" in lab.revive("--with", "kit==7", status=2).stderr
+    lab.index.is_away = True
+    assert f"index {lab.index.url} does not answer" in lab.revive("--with", "picky", status=3).stderr
+
+    lab.index.is_away, reached, go_on = False, threading.Event(), threading.Event()
+    lab.index.before_answering = lambda path: (reached.set(), go_on.wait(60))
+    process = lab.start(*lab.words("--with", "picky"))
+    assert reached.wait(60)
+    process.send_signal(signal.SIGINT)
+    assert process.wait(60) == 130
+    go_on.set()
+    assert "The environment is as it was" in process.log.read_text()
+    assert (contents(lab.root), lab.says("import kit; print(kit.VERSION)")) == (before, "1")
+
+
+def test_with_no_torch_at_hand_it_gets_one_for_the_card(lab):
+    for version in ("1.4.0", "2.10.0", "2.14.1"):
+        lab.index.add("torch", version, "2026-01-01", f"__version__ = {version!r}", ["sympy"], tag=COMPILED)
+    add_versions(lab.index, "sympy", "2026-01-01")
+    written(lab.root, {"requirements.txt": OLD, "train.py": "import torch; print(torch.__version__)"})
+    words = ["revive", lab.root, "--python", sys.executable]
+    assert lab.run(*words, "-t", "sm_70", "--", "python", "train.py").stdout == "2.10.0\n"
+    lab.revive("--undo")
+    lab.run(*words, "-t", "sm_90", "--env")
+    assert lab.versions() == {"sympy": "1.0", "torch": "2.14.1"}
+    lab.revive("--env")
+    assert lab.says("import torch; print(torch.ones(2).sum().item())") == "2.0"
+
+
+def test_undo_takes_it_all_back(lab):
+    add_versions(lab.index, "kit", "2019-01-01")
+    code = "import kit, numpy as np\nprint(len(np.array([[1], [1, 2]])))\n"
+    before = contents(written(lab.root, {"requirements.txt": f"{OLD}kit", "train.py": code}))
+    assert lab.revive("--", "python", "train.py").stdout == "2\n"
+    assert "Removed the environment" in lab.revive("--undo").stdout
+    assert (contents(lab.root), sorted(os.listdir(lab.root))) == (before, sorted(before))  # noqa: PTH208
+
+
+def test_a_package_is_mended_in_this_environment_alone_and_the_lock_keeps_that(lab):
+    lab.index.add("rows", "1.0", "2019-01-01", "import numpy as np\n\n\ndef of(x):\n    return np.array(x)\n")
+    lab.index.add("aged", "1.0", "2019-01-01", "import collections\nKIND = collections.Iterable\n")
+    lab.index.add("lost", "1.0", "2019-01-01", "import numpy\nnumpy.lookfor\n")
+    lab.index.add("kit", "1.0", "2019-01-01", "import lost", ["lost", "aged", "rows"])
+    for version in ("2.0", "3.0"):
+        lab.index.add("kit", version, "2021-01-01", "", ["aged", "rows"])
+    code = "import kit, aged, rows\nprint(rows.of([[1], [1, 2]]).dtype, rows.of([[1], [2]]).shape)"
+    written(lab.root, {"requirements.txt": f"{OLD}kit==1.0", "train.py": code})
+    changes = lab.report("--", "python", "train.py")["trial"]["changes"]
+    assert [change.split(",")[0].split(":")[0] for change in changes] == [
+        "Moved kit to 2.0",
+        "aged 1.0 is mended",
+        "Mended rows/__init__.py",
+    ]
+    assert not any(b"_ragged" in data for data in contents(lab.folder / "uv").values())
+    shutil.rmtree(lab.root / ".opforge/envs")
+    done = lab.revive("--", "python", "train.py")
+    assert (done.stdout, "Traceback" in done.stderr) == ("object (2, 1)\n", False)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "open('data/missing.txt')",
+        "import kit; kit.mistyped",
+        "import numpy as np\ntry:\n    np.array([[1], [1, 2]])\nexcept ValueError:\n    open('data/missing.txt')",
+    ],
+)
+def test_a_failure_that_is_not_known_is_shown_and_changes_nothing(lab, code):
+    add_versions(lab.index, "kit", "2019-01-01", "2026-01-01")
+    written(lab.root, {"requirements.txt": f"{OLD}kit", "train.py": code})
+    done = lab.revive("--json", "--", "python", "train.py", status=1)
+    assert json.loads(done.stdout)["trial"] == {
+        "command": ["python", "train.py"],
+        "exit_code": 1,
+        "runs": 1,
+        "changes": [],
+    }
+    assert re.search("FileNotFoundError|AttributeError", done.stderr)
+    assert (lab.versions(), (lab.root / "train.py").read_text()) == ({"kit": "2.0"}, code)
+
+
+def test_after_a_late_failure_it_mends_and_leaves_the_restart(lab, monkeypatch):
+    monkeypatch.setattr(trial, "EARLY", 0)
+    code = "import numpy as np\nopen('runs', 'a').write('x')\nnp.array([[1], [1, 2]])\n"
+    written(lab.root, {"requirements.txt": OLD, "train.py": code})
+    done = reviving.command(lab, *lab.words("--", "python", "train.py"))
+    assert (done.status, (lab.root / "runs").read_text(), "not started again" in done.err) == (1, "x", True)
+    assert "_ragged" in (lab.root / "train.py").read_text()
+
+
+def test_restarts_are_bounded_and_none_is_for_the_same_error(lab, monkeypatch):
+    monkeypatch.setattr(trial, "MOST_RESTARTS", 1)
+    code = "import numpy as np\nopen('runs', 'a').write('x')\n" + "".join(f"np.array([[{n}], []])\n" for n in range(3))
+    written(lab.root, {"requirements.txt": OLD, "train.py": code})
+    assert reviving.command(lab, *lab.words("--", "python", "train.py")).status == 1
+    assert (lab.root / "runs").read_text() == "xx"
+    monkeypatch.undo()
+    lab.index.add("yacs", "1.0", "2019-01-01", {"other.py": ""})
+    assert lab.report("--", "python", "-c", "import yacs", status=1)["trial"]["runs"] == 2
+
+
+def test_torchrun_and_its_workers_run_in_the_environment(lab):
+    lab.index.add("yacs", "1.0", "2019-01-01", "N = 7")
+    code = "import importlib\nprint(importlib.import_module('yacs').N, importlib.import_module('shared').N)"
+    written(lab.root, {"requirements.txt": OLD, "tools/train.py": code, "shared.py": "N = 8"})
+    launch = ["torchrun", "--nproc_per_node=2", "--master_addr=127.0.0.1", f"--master_port={free_port()}"]
+    assert sorted(lab.revive("--", *launch, "tools/train.py").stdout.replace("\n", " ").split()) == [*"7788"]
+
+
+def test_the_command_has_the_terminal_the_signals_and_the_exit_status(lab):
+    code = """import signal, sys, time
+signal.signal(signal.SIGUSR1, lambda *_: print("warned", flush=True))
+signal.signal(signal.SIGTERM, lambda *_: sys.exit(9))
+print("terminal", sys.stdin.isatty(), sys.stdout.isatty(), sys.stderr.isatty(), flush=True)
+time.sleep(60)
+"""
+    written(lab.root, {"train.py": code})
+    process = lab.start(*lab.words("--", "python", "train.py"))
+    wait_for(lambda: "terminal" in process.log.read_text())
+    assert "A command is running" in lab.revive("--undo", status=2).stderr
+    process.send_signal(signal.SIGUSR1)
+    wait_for(lambda: "warned" in process.log.read_text())
+    process.terminate()
+    assert process.wait(60) == 9
+
+    child, terminal = pty.fork()
+    if not child:
+        os.execve(sys.executable, [*lab.command, *map(str, lab.words("--", "python", "train.py"))], lab.env())
+    shown = b""
+    while b"terminal" not in shown or not shown.endswith(b"\n"):
+        shown += os.read(terminal, 1000)
+    os.write(terminal, b"\x03")
+    assert (b"terminal True True True" in shown, os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])) == (True, 130)
+    os.close(terminal)
+
+
+def test_a_blocker_is_printed_and_the_command_starts(lab):
+    written(lab.root, {"train.py": "def unused():\n    import torch.legacy\nprint('ran')"})
+    for _ in range(2):
+        done = lab.revive("--", "python", "train.py")
+        assert (done.stdout, "train.py:2" in done.stderr) == ("ran\n", True)
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        (["python", "train.py"], "Put `--` before the command"),
+        (["--"], "a command after it"),
+        (["--", "train.py"], "Try: -- python train.py"),
+        (["--with", "not a name"], "names no package"),
+        (["--with", "./nowhere"], "does not exist"),
+        (["--wheels", "nowhere"], "there is no folder"),
+        (["--undo", "--env"], "--undo takes no"),
+    ],
+)
+def test_bad_input(lab, words, said):
+    written(lab.root, {"train.py": ""})
+    done = reviving.command(lab, *lab.words(*words))
+    assert (done.status, said in done.err) == (2, True), done.err
