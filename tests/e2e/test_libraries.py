@@ -108,7 +108,7 @@ def test_its_own_tests_are_the_gate_and_every_skip_is_shown(lab, tmp_path):
         assert wheel["info"]["suite_dependencies"] == ["boxnames>=2"]
         site.run("export", tmp_path / "export", "--all")
         report = json.loads((tmp_path / f"export/wheels/{wheel['sha256']}.json").read_text())["evidence"][-1]["report"]
-        assert [report["counts"][key] for key in ("passed", "native_passed", "skipped")] == [3, 1, 4]
+        assert [report["counts"][key] for key in ("passed", "native_passed", "skipped")] == [5, 3, 4]
         assert [(skip["on_request"], skip["tests"]) for skip in report["skips"]] == [
             (True, {"tests/test_wrong.py": 1}),
             (True, {"tests/test_area.py::test_download": 1}),
@@ -117,10 +117,10 @@ def test_its_own_tests_are_the_gate_and_every_skip_is_shown(lab, tmp_path):
         page = (tmp_path / f"export/wheels/{wheel['sha256']}.html").read_text()
         for text in ("It needs &lt;the&gt; network", "a_drawing_package", "test_drawing (2 cases)", commit):
             assert text in page
-        # The same tests prove nothing once the one that calls the native code is gone.
+        # The same tests prove nothing once those that call the native code are gone.
         files = contents(path)
         name = f"{DIST_INFO}/opforge/suite/tests/test_area.py"
-        files[name] = files[name].replace(b"def test_area", b"def area")
+        files[name] = re.sub(rb"def test_(area|operator|method)", rb"def \1", files[name])
         (tmp_path / path.name).write_bytes(zipped(files))
         said = site.run("verify", tmp_path / path.name, "--python", TORCH_PYTHON, status=3).stdout
         assert "no test was seen to run the wheel's native code" in said
@@ -143,7 +143,7 @@ def test_a_folder_builds_for_a_card_on_which_only_calls_with_its_tensors_count(t
             "no test was seen to run the wheel's native code on the card" in site.run(*verify, status=3, **node).stdout
         )
         (tmp_path / "card").write_text("holds every tensor")
-        assert "2 tests passed on Fake Titan. 1 ran its native code" in site.run(*verify, **node).stdout
+        assert "4 tests passed on Fake Titan. 3 ran its native code" in site.run(*verify, **node).stdout
     assert wheel["info"]["architectures"] == ["sm_52"] and wheel["info"]["abi"] == "portable"
     assert sorted(archives.under("boxlib/tables", files := contents(path))) == ["more.json", "unit.json"]
     assert not any(b"a-secret" in data or os.fsencode(tmp_path) in data for data in files.values())

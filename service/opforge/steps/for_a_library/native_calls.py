@@ -41,7 +41,7 @@ class NativeCalls:
             if isinstance(value, type | ModuleType):
                 if value is not owner and f"{getattr(value, '__module__', value.__name__)}.".startswith(f"{module}."):
                     self._watch(value, module)
-            elif callable(value) and not isinstance(value, _Watched) and _is_native(value, module):
+            elif not isinstance(value, _Watched) and _is_native(value, owner):
                 with suppress(TypeError):  # a type that cannot be changed
                     setattr(owner, name, _Watched(value, self))
 
@@ -78,17 +78,20 @@ class _Watched:
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         return self._calls.call(self._function, *arguments, **keywords)
 
-    def __get__(self, instance: object, kind: type | None = None) -> "_Watched":
-        bind = getattr(self._function, "__get__", None)
-        return _Watched(bind(instance, kind), self._calls) if bind else self
+    def __get__(self, instance: object, kind: type | None = None) -> Any:
+        bound = self._function.__get__(instance, kind) if hasattr(self._function, "__get__") else self._function
+        return _Watched(bound, self._calls) if callable(bound) else bound
 
     def __reduce__(self) -> Any:
         return self._function.__name__
 
 
-def _is_native(value: object, module: str) -> bool:
-    """A Cython module also holds what it has imported."""
-    return getattr(value, "__module__", None) in (None, module, module.rpartition(".")[2])
+def _is_native(value: object, owner: Any) -> bool:
+    """Of a class, its methods and not its properties. Of a module, not what a Cython one has imported."""
+    if isinstance(owner, type):
+        return hasattr(value, "__get__") and not hasattr(value, "__set__")
+    own = (None, owner.__name__, owner.__name__.rpartition(".")[2])
+    return callable(value) and getattr(value, "__module__", None) in own
 
 
 def _is_on_a_card(value: object, depth: int = 4) -> bool:
