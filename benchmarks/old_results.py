@@ -115,8 +115,8 @@ def measure(python: str, as_it_is: Path, as_mended: Path) -> None:
         for kind in ("floats", "integers"):
             print(f"a + b on {kind}: {cost(kind, 500) * 1e6:.1f} us more")
         report("A training step", "full", cost("tiny", 1, 100))
-        for batch in ("32", "2") if seconds(plain, "2", 1) else ():
-            report(f"On the card, with {batch} images", batch, cost(batch, 5, 30), 5)
+        for batch in ("32", "128") if seconds(plain, "32", 1) else ():
+            report(f"On the card, with {batch} images", batch, cost(batch, 5, 15), 5)
 
 
 if __name__ == "__main__":

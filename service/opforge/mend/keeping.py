@@ -19,6 +19,8 @@ from opforge.project.age.kept import ADDED_FOLDER, AGE_FILE
 from opforge.tree.snapshot import Snapshot
 
 _HELPER = re.compile(rf"(?<![\w.]){opening.NAME}\.(\w+)")
+_CALLED_BY_LAYERS = ("add_",)
+"""torch's own layers call these in every step, so they get a guard only if the project names them."""
 _IN_A_PACKAGE = b'"""This makes the folder a part of the package, so that it is installed with it."""\n'
 
 
@@ -48,7 +50,8 @@ def with_old_results(
     outcomes = [_opened(snapshot, x, texts[x.path], added, loading) if x.path in opened else x for x in outcomes]
     needs = {change for path in marked for change in wanting[path].needs}
     helpers = {helper for path in marked for helper in _HELPER.findall(texts[path].text)}
-    text = runtime.write(needs, helpers, {*listed, *(name for _, name in members.values())})
+    idle = [name for name in _CALLED_BY_LAYERS if not any(re.search(rf"\b{name}\b", texts[x].text) for x in marked)]
+    text = runtime.write(needs, helpers, {*listed, *(name for _, name in members.values())}, idle)
     return [*outcomes, *(_added(snapshot, there, text) if marked else ())]
 
 

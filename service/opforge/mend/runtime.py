@@ -40,12 +40,17 @@ _LIST = re.compile(r"""(?ms)^OLD_FILES = ["']{3}(.*?)["']{3}""")
 _LIST_SAYS = "# Each row has a folder of a package, and old files in it. You may edit this list.\n"
 
 
-def write(changes: Collection[str], helpers: Collection[str], listed: Collection[str] = ()) -> str:
-    """`helpers` are the names that the project's files call. The `listed` files are old without importing it."""
+def write(
+    changes: Collection[str], helpers: Collection[str], listed: Collection[str] = (), idle: Collection[str] = ()
+) -> str:
+    """`helpers` are the names that the project's files call. The `listed` files are old without importing it.
+
+    The `idle` functions get no guard.
+    """
     kept = [change for change in CHANGES.values() if change.name in changes]
     calls = [
         'take_one_name()\nwhen_imported("torch", take_torch)',
-        *("\n".join([f"\n# {x}", *_calls(x)]) for x in kept),
+        *("\n".join([f"\n# {x}", *_calls(x, idle)]) for x in kept),
     ]
     calls += ["\nwatch_compilers()"] if any(change.package == "torch" for change in kept) else []
     ending = "\n".join(calls)
@@ -87,11 +92,11 @@ def _digest(text: str) -> str:
     return hashlib.sha256(re.sub(r"""[\s"'(),]""", "", _LIST.sub("", text)).encode(errors="replace")).hexdigest()[:12]
 
 
-def _calls(change: Change) -> Iterator[str]:
+def _calls(change: Change, idle: Collection[str]) -> Iterator[str]:
     for owner in change.marks.split():
         yield f'keep(marked, "{owner}", "__init__", by_user)'
     groups: dict[tuple[str, str, str], list[str]] = {}
-    for owner, name in change.touched:
+    for owner, name in (each for each in change.touched if each[1] not in idle):
         groups.setdefault((_meaning(change, name), owner, _decided(change, owner, name)), []).append(name)
     for (meaning, owner, decided), names in groups.items():
         options = f", {decided}" * bool(decided) + ", floats=False" * (change.holds in _OF_INTEGERS)

@@ -141,6 +141,12 @@ def test_code_for_todays_stack_gets_an_empty_patch(tmp_path):
     assert (report.findings, report.patch) == ([], b"")
 
 
+@pytest.mark.parametrize(("pin", "changed"), [("torch>=2.9", set()), ("torch==1.13.0", {"test_a.py"})])
+def test_a_living_project_keeps_a_dead_name_in_a_test_that_it_skips(tmp_path, pin, changed):
+    test = "from PIL import Image\n@pytest.mark.skipif(absent, reason='')\ndef test_a():\n    Image.LINEAR\n"
+    assert mend(write(tmp_path, {"requirements.txt": pin, "test_a.py": test})).keys() == changed
+
+
 def test_a_disputed_age_blocks_only_the_lines_that_depend_on_it(tmp_path):
     files = project("return F.grid_sample(x, n), best(x) / 2") | {"Dockerfile": "RUN pip install torch==1.4.0\n"}
     found = [(x.rule, x.severity, x.remedy) for x in examine(tmp_path, files).findings if x.path == "model.py"]
@@ -279,6 +285,12 @@ def test_the_list_of_old_files_is_the_users_to_edit(tmp_path):
     (tmp_path / "net/a.py").rename(tmp_path / "net/c.py")
     assert mended(tmp_path, {added: text.replace("net/ a.py", "net/ c.py"), "net/mine.py": HALF}) == {}
     assert mended(tmp_path, {added: text.replace("net/parts/ b.py", "")}).keys() == {added}
+
+
+@pytest.mark.parametrize(("body", "is_guarded"), [("return x + n", False), ("return x.add_(n)", True)])
+def test_what_every_batch_norm_calls_is_guarded_only_if_the_project_does_too(tmp_path, body, is_guarded):
+    (added,) = (text for name, text in mended(tmp_path, project(body)).items() if "old_stack_" in name)
+    assert any(re.search(r"\badd_\b", x) for x in re.findall(r"(?s)\nkeep\(.*?\)\n", added)) == is_guarded
 
 
 @pytest.mark.parametrize("tool", [["git", "apply"], ["patch", "-p1", "--binary"]])

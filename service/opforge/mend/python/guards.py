@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 _CAUGHT = re.compile(r"ImportError|ModuleNotFoundError|AttributeError|NameError|\bException\b")
 _SKIPS_A_TEST = re.compile(r"raise (?:\w+\.)*(?:skip|SkipTest)\b")
+_SKIPS = re.compile(r"(?:\w+\.)*skip(?:if|If|Unless)?\b")
 _STOPS = re.compile(r"raise\b|(?:sys\.exit|os\._exit|exit|quit)\(|assert (?:False|0)\b")
 _EXPECTS = re.compile(rf"(?:\w+\.)*(?:suppress|raises|assertRaises)\(.*(?:{_CAUGHT.pattern})")
 _FEATURE_TEST = re.compile(r"version|hasattr|\bPY[23]|TYPE_CHECKING|(?<!\.is_)available|\bhas_", re.IGNORECASE)
@@ -14,6 +15,12 @@ _FEATURE_TEST = re.compile(r"version|hasattr|\bPY[23]|TYPE_CHECKING|(?<!\.is_)av
 def guarded(nodes: Iterable[ast.AST]) -> set[ast.AST]:
     """Everything under the guards among `nodes`."""
     return {inner for node in nodes for branch in _branches(node) for inner in ast.walk(branch)}
+
+
+def skippable(nodes: Iterable[ast.AST]) -> set[ast.AST]:
+    """Everything in the tests among `nodes` that may be skipped."""
+    tests = (x for x in nodes if any(_SKIPS.match(ast.unparse(each)) for each in getattr(x, "decorator_list", ())))
+    return {inner for test in tests for inner in ast.walk(test)}
 
 
 def _branches(node: ast.AST) -> list[ast.AST]:

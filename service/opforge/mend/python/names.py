@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from opforge.mend import rules
 from opforge.mend.python.assignments import assigned
 from opforge.mend.python.dead_names import DEAD_NAMES, Dead
-from opforge.mend.python.guards import guarded
+from opforge.mend.python.guards import guarded, skippable
 from opforge.mend.python.module import Module, imported_names
 from opforge.mend.python.rewrites import Edit
 
@@ -68,6 +68,8 @@ def check_names(module: Module) -> None:
 def excused_among(module: Module, nodes: list[ast.AST]) -> set[ast.AST]:
     """What is guarded, also by a test of a variable that holds a version."""
     excused = guarded(nodes)
+    if module.age.torch.reasons and module.age.is_today:  # its authors would have noticed, if these tests ran
+        excused |= skippable(nodes)
     if nodes and (versions := module.version_variables):
         for node in nodes:
             if isinstance(node, ast.If) and versions & set(re.findall(r"\w+", module.code(node.test))):
