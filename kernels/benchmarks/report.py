@@ -23,7 +23,7 @@ RECORDED_ON_H100 = {
 
 
 def table(group: str, rows: Results, on_h100: bool) -> str:
-    timed = "torchvision", [row["peer"] for row in rows]
+    timed = rows[0]["rival"], [row["peer"] for row in rows]
     rival, peers = RECORDED_ON_H100.get(group, timed) if on_h100 else timed
     ratios = [peer and peer / row["time"] for row, peer in zip(rows, peers, strict=True)]
     columns: dict[str, tuple[list[float | None], str]] = {
@@ -36,8 +36,10 @@ def table(group: str, rows: Results, on_h100: bool) -> str:
     shown = {name: column for name, column in columns.items() if any(column[0])}
     lines = [[group, *shown], ["---", *["--:"] * len(shown)]]
     for index, row in enumerate(rows):
-        lines.append([row["name"], *(form.format(values[index]) for values, form in shown.values())])
-    if all(ratios) and group not in ("hard", "steps"):
+        lines.append(
+            [row["name"], *(form.format(v[index]) if v[index] is not None else "" for v, form in shown.values())]
+        )
+    if all(ratios) and not group.endswith(("hard", "steps")):
         mean = f"{statistics.geometric_mean(ratios):.1f}"
         lines.append(["geometric mean", *(mean if name == "Ratio" else "" for name in shown)])
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)

@@ -1,7 +1,8 @@
-"""Time the installed detops beside torchvision. Each result is checked before it is timed.
+"""Time the installed detops beside torchvision, and beside detectron2 and mmcv if they are installed.
 
-A time is the median wall time of one call from Python and a device synchronise. The floor is the cost of one empty
-launch, plus the bytes that must move over the bandwidth of a plain copy.
+Each result is checked before it is timed. A time is the median wall time of one call from Python and a device
+synchronise. The floor is the cost of one empty launch, plus the bytes that must move over the bandwidth of a
+plain copy.
 """
 
 import argparse
@@ -17,12 +18,13 @@ from pathlib import Path
 import torch
 import torchvision
 from detector_rows import detector_rows
+from rotated_rows import rotated_rows
 from rows import operator_rows
 from work import Row
 
 import detops
 
-HARD_ALLOWANCE = 10  # microseconds by which a hard input may be slower than in torchvision
+HARD_ALLOWANCE = 10  # microseconds by which a hard input may be slower than in the rival
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Result:
     group: str
     name: str
     time: float
+    rival: str
     peer: float | None
     target: float | None
     floor: float
@@ -84,10 +87,10 @@ class Meter:
         del result
         ours, peer = self.time(work.ours), work.peer and self.time(work.peer)
         target = row.target + sum(map(self.time, work.parts)) if row.target and self.device == "cuda" else None
-        if peer and row.group == "hard":
+        if peer and row.group.endswith("hard"):
             target = peer + HARD_ALLOWANCE
         kernels = self.kernels(work.ours) if profile else {}
-        return Result(row.group, row.name, ours, peer, target, floor, self.peak_mb(work.ours), kernels)
+        return Result(row.group, row.name, ours, row.rival, peer, target, floor, self.peak_mb(work.ours), kernels)
 
 
 def processor() -> str:
@@ -133,12 +136,12 @@ def main() -> None:
         "copy GB/s": round(meter.bytes_per_microsecond / 1e3),
     }
     print(", ".join(f"{key}: {value}" for key, value in setting.items()))
-    rows = [*detector_rows(options.seed), *operator_rows(options.seed)]
+    rows = [*detector_rows(options.seed), *operator_rows(options.seed), *rotated_rows(options.seed)]
     rows = [row for row in rows if row.on_cpu or options.device == "cuda"]
     rows = [row for row in rows if re.search(options.only, f"{row.group} {row.name}")]
     results: list[Result] = []
-    for group in dict.fromkeys(row.group for row in rows):
-        headings = "detops us", "torchvision", "ratio", "target", "x floor", "peak MB"
+    for group, rival in {row.group: row.rival for row in rows}.items():
+        headings = "detops us", rival, "ratio", "target", "x floor", "peak MB"
         print(f"{group:46}{''.join(f'{heading:>12}' for heading in headings)}")
         ratios = []
         for row in (row for row in rows if row.group == group):

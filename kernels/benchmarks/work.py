@@ -16,7 +16,7 @@ class Work:
     ours: Call
     """It returns a tensor, or several."""
     peer: Call | None
-    """torchvision, where it has the operator."""
+    """The row's rival, where that has the operator and is installed."""
     check: Callable[[Any], None]
     moved_bytes: int = 0
     """What must pass through memory besides the result."""
@@ -32,6 +32,7 @@ class Row:
     target: float | None = None
     """In microseconds, on an H100."""
     on_cpu: bool = True
+    rival: str = "torchvision"
 
 
 def noise(*shape: int, device: str) -> Tensor:

@@ -84,3 +84,22 @@ def piled(count: int, side: float) -> Tensor:
     draw = np.random.default_rng(0)
     boxes = _boxes(400 + draw.normal(0, side / 20, (count, 2)), side * np.exp(draw.normal(0, 0.05, (count, 2))))
     return torch.column_stack([torch.zeros(count), boxes])
+
+
+def turned(boxes: Tensor, degrees: float, spread: float, seed: int = 0) -> Tensor:
+    """Turn the last four columns, lows then highs, into a centre, a size, and an angle drawn around this one."""
+    low, high = boxes[:, -4:-2], boxes[:, -2:]
+    angles = torch.from_numpy(np.random.default_rng(seed + 1).normal(degrees, spread, len(boxes))).float()
+    return torch.column_stack([boxes[:, :-4], (low + high) / 2, high - low, angles])
+
+
+def slats(count: int) -> tuple[Tensor, Tensor]:
+    """Rotated boxes of about 1000 x 2 at 45 degrees. The upright boxes around them all overlap, and few of them do."""
+    draw = np.random.default_rng(0)
+    boxes = _boxes(draw.random((count, 2)) * 700, np.array([1000, 2]) * np.exp(draw.normal(0, 0.1, (count, 2))))
+    return turned(boxes, 45, 2), detections("sparse", count)[1]
+
+
+def star(count: int) -> tuple[Tensor, Tensor]:
+    """Rotated boxes of 1000 x 2 with one centre, at any angle. Only clipping tells them apart."""
+    return turned(torch.tensor([0.0, 0, 1000, 2]).repeat(count, 1), 0, 360), detections("sparse", count)[1]

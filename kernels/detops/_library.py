@@ -79,6 +79,11 @@ def register_vmap_loop(operator: Any) -> None:
     torch.library.register_vmap(operator, partial(_loop_over_batch, operator), lib=_library)
 
 
+def register_constant(operator: Any) -> None:
+    """Say that an operator's floating results have no derivative, so that they never require a gradient."""
+    implement(operator, torch.library.fallthrough_kernel, "Autograd")
+
+
 def register(name: str, fake: Callable[..., Any], quantized: Callable[..., Any] | None = None) -> None:
     """Complete an operator and its twins.
 

@@ -1,22 +1,25 @@
 """Non-maximum suppression."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
-from detops._library import call, dequantize_and_call, ops, register
+from detops._library import call, dequantize_and_call, ops, register, register_constant
 
 _nms: Callable[..., Tensor] = ops.nms.default
 _padded_nms: Callable[..., tuple[Tensor, Tensor]] = ops.padded_nms.default
 _multiclass_nms: Callable[..., tuple[Tensor, Tensor, Tensor]] = ops.multiclass_nms.default
 _toolkit_nms: Callable[..., Tensor] = ops.toolkit_nms.default
+_soft_nms: Callable[..., tuple[Tensor, Tensor]] = ops.soft_nms.default
 
+SOFT_METHODS = "linear", "gaussian", "naive"
+"""As the operator numbers them."""
 _UNREADABLE = {torch.uint16, torch.uint32, torch.uint64}
 
 
-def _fake_kept(boxes: Tensor, *_: Any) -> Tensor:
+def fake_kept(boxes: Tensor, *_: Any) -> Tensor:
     return boxes.new_empty(torch.library.get_ctx().new_dynamic_size(), dtype=torch.int64)
 
 
@@ -34,13 +37,24 @@ def _fake_detections(
     return indices, torch.empty_like(indices), counts
 
 
-register("nms", _fake_kept, dequantize_and_call)
+def real_type(first: Tensor, second: Tensor) -> torch.dtype:
+    return torch.float64 if torch.float64 in (first.dtype, second.dtype) else torch.float32
+
+
+def _fake_rescored(boxes: Tensor, scores: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
+    kept = fake_kept(boxes)
+    return kept, torch.empty_like(kept, dtype=real_type(boxes, scores))
+
+
+register("nms", fake_kept, dequantize_and_call)
 register("padded_nms", _fake_padded, dequantize_and_call)
 register("multiclass_nms", _fake_detections, dequantize_and_call)
-register("toolkit_nms", _fake_kept)
+register("toolkit_nms", fake_kept)
+register("soft_nms", _fake_rescored)
+register_constant(_soft_nms)
 
 
-def _readable(idxs: Tensor, boxes: Tensor) -> Tensor:
+def readable_ids(idxs: Tensor | None, boxes: Tensor) -> Tensor | None:
     """Return ids that the kernels can read. torchvision takes them from any device, and of any type."""
     if not isinstance(idxs, Tensor) or not isinstance(boxes, Tensor):
         return idxs
@@ -98,7 +112,7 @@ def batched_nms(
     """
     if (scores is None or iou_threshold is None) and boxes.numel() == 0:  # torchvision then looks at nothing else
         return boxes.new_empty(0, dtype=torch.int64)
-    return call(_nms, boxes, scores, _readable(idxs, boxes), iou_threshold, offset, inclusive, max_output)
+    return call(_nms, boxes, scores, readable_ids(idxs, boxes), iou_threshold, offset, inclusive, max_output)
 
 
 def padded_nms(
@@ -150,3 +164,37 @@ def multiclass_nms(
         and how many each image has, ``(B,)``. All are int64.
     """
     return call(_multiclass_nms, boxes, scores, iou_threshold, max_output, score_threshold)
+
+
+def soft_nms(
+    boxes: Tensor,
+    scores: Tensor,
+    iou_threshold: float = 0.3,
+    *,
+    sigma: float = 0.5,
+    min_score: float = 1e-3,
+    method: Literal["linear", "gaussian", "naive"] = "linear",
+    groups: Tensor | None = None,
+) -> tuple[Tensor, Tensor]:
+    """Pick the best box, lower the scores of those that overlap it, and so on with the rest.
+
+    Tied scores rank by index, and NaN comes first. Every device gives the same bits.
+
+    Args:
+        boxes: ``(N, 4)`` or ``(N, 6)``, the lows and then the highs, of any real type.
+        scores: ``(N,)``.
+        iou_threshold: The least IoU at which ``"linear"`` and ``"naive"`` lower a score.
+        sigma: The width of ``"gaussian"``.
+        min_score: A box is dropped if its score is below this, at first or later. It must not be negative.
+        method: ``"linear"`` multiplies a score by ``1 - iou``, ``"gaussian"`` by ``exp(-iou ** 2 / sigma)``,
+            and ``"naive"`` by 0.
+        groups: ``(N,)``, on any device. Only boxes with the same value lower each other's scores.
+
+    Returns:
+        The int64 indices of the picked boxes, best first, and their final scores. Those have no derivative.
+        They are float64 if the boxes or the scores are, and otherwise float32.
+    """
+    if method not in SOFT_METHODS:
+        raise ValueError(f"method must be 'linear', 'gaussian' or 'naive', not {method!r}")
+    options = iou_threshold, sigma, min_score, SOFT_METHODS.index(method), 0
+    return call(_soft_nms, boxes, scores, readable_ids(groups, boxes), *options)

@@ -15,12 +15,12 @@ _roi_align: Callable[..., Tensor] = ops.roi_align.default
 _crop: Callable[..., Tensor] = ops.crop_and_resize.default
 
 
-def _fake_roi_align(input: Tensor, boxes: Tensor, size: Sequence[int], *_: Any) -> Tensor:
+def fake_roi_align(input: Tensor, boxes: Tensor, size: Sequence[int], *_: Any) -> Tensor:
     return input.new_empty(boxes.shape[0], input.shape[1], *size)
 
 
 def _fake_crop(image: Tensor, boxes: Tensor, box_ind: Tensor, size: Sequence[int], *_: Any) -> Tensor:
-    return _fake_roi_align(image, boxes, size)
+    return fake_roi_align(image, boxes, size)
 
 
 def fake_gradient(grad: Tensor, boxes: Tensor, size: Sequence[int], channels_last: bool, *_: Any) -> Tensor:
@@ -39,7 +39,7 @@ def _quantized_roi_align(operator: Callable[..., Tensor], input: Tensor, *args: 
     return torch.quantize_per_tensor(pooled, input.q_scale(), input.q_zero_point(), input.dtype)
 
 
-def _register_adjoints(name: str, box_tensors: int, options: int, linear: tuple[float, ...]) -> None:
+def register_adjoints(name: str, box_tensors: int, options: int, linear: tuple[float, ...]) -> None:
     """Make an operator and its backward operator each the other's derivative.
 
     They take ``(map, *boxes, bins, *options, *linear)`` and ``(grad, *boxes, size, channels_last, *options)``.
@@ -56,16 +56,17 @@ def _register_adjoints(name: str, box_tensors: int, options: int, linear: tuple[
 
     for direction, derivatives in ((name, of_forward), (f"{name}_backward", of_backward)):
         for twin in (direction, f"{direction}_no_grad"):
-            register_linear(getattr(ops, twin).default, box_tensors, derivatives)
+            if hasattr(ops, twin):
+                register_linear(getattr(ops, twin).default, box_tensors, derivatives)
 
 
-register("roi_align", _fake_roi_align, _quantized_roi_align)
+register("roi_align", fake_roi_align, _quantized_roi_align)
 register("roi_align_backward", fake_gradient)
-_register_adjoints("roi_align", box_tensors=1, options=3, linear=())
+register_adjoints("roi_align", box_tensors=1, options=3, linear=())
 
 register("crop_and_resize", _fake_crop)
 register("crop_and_resize_backward", _fake_crop_backward)
-_register_adjoints("crop_and_resize", box_tensors=2, options=1, linear=(0.0,))
+register_adjoints("crop_and_resize", box_tensors=2, options=1, linear=(0.0,))
 
 
 def roi_align(

@@ -23,6 +23,14 @@ def scene(count, dims=2, objects=20, extent=300.0, jitter=0.15, seed=0):
     return torch.tensor(boxes).float(), torch.tensor(rng.integers(0, count + 1, count) / (count + 1)).float()
 
 
+def rotated_scene(count, objects=20, spread=10.0, thinness=1.0, seed=0, **options):
+    """Return `scene` as rows of (cx, cy, w, h, degrees). Boxes that are near each other point much the same way."""
+    boxes, scores = scene(count, 2, objects, seed=seed, **options)
+    centres, sizes = (boxes[:, :2] + boxes[:, 2:]) / 2, (boxes[:, 2:] - boxes[:, :2]) * torch.tensor([thinness, 1])
+    angles = centres.sum(1) * 2 + noise(count, seed=seed) * spread
+    return torch.column_stack([centres, sizes, angles]), scores
+
+
 def spoil(values, share, seed=0):
     """Return a copy in which some elements are NaN, infinite, huge, tiny or zero."""
     rng = np.random.default_rng(seed)
@@ -50,6 +58,12 @@ def rois(count, shape, scale=1.0, seed=0):
     boxes, indices = crop_boxes(count, dims, shape[0], seed)
     corners = boxes if dims == 2 else boxes[:, [0, 1, 4, 2, 3, 5]]
     return torch.cat([indices[:, None], corners * torch.tensor(shape[:1:-1] * 2) / scale], dim=1)
+
+
+def rotated_rois(count, shape, scale=1.0, seed=0):
+    """Return those boxes, turned by any angle, as rows for `roi_align_rotated`."""
+    images, low, high = rois(count, shape, scale, seed).split([1, 2, 2], dim=1)
+    return torch.column_stack([images, (low + high) / 2, high - low, noise(count, seed=seed) * 200])
 
 
 def real(tensor, like=None):

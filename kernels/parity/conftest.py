@@ -3,6 +3,22 @@
 It needs torch, NumPy and pytest only, and never skips. `pytest -m "not gpu"` runs the half that needs no card.
 """
 
-from devices import align_variant, crop_variant, device, nms_variant, pytest_configure
+from devices import (
+    align_variant,
+    crop_variant,
+    device,
+    nms_variant,
+    pytest_configure,
+    rotated_align_variant,
+    rotated_nms_variant,
+)
 
-__all__ = ["align_variant", "crop_variant", "device", "nms_variant", "pytest_configure"]
+__all__ = [
+    "align_variant",
+    "crop_variant",
+    "device",
+    "nms_variant",
+    "pytest_configure",
+    "rotated_align_variant",
+    "rotated_nms_variant",
+]

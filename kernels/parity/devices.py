@@ -7,6 +7,8 @@ import detops
 
 NMS_VARIANTS = {"cpu": ["scan", "tree"], "cuda": ["pairs", "best_first", "tree"]}
 POOL_VARIANTS = {"cpu": ["packed", "in_place"], "cuda": ["sliding", "channels_last", "separable", "planar", "direct"]}
+ROTATED_NMS_VARIANTS = {"cpu": ["scan", "tree"], "cuda": ["pairs", "tree"]}
+ROTATED_POOL_VARIANTS = {"cpu": ["packed", "in_place"], "cuda": ["channels_last", "packed", "planar"]}
 
 
 def pytest_configure(config):
@@ -33,12 +35,20 @@ def device(request):
     return _usable(request.param[0])
 
 
+def _force_nms(device, name):
+    with detops.force_variant(name):
+        yield _usable(device)
+
+
 @pytest.fixture(params=_variants(NMS_VARIANTS))
 def nms_variant(request):
     """Force each NMS variant in turn, and give its device."""
-    device, name = request.param
-    with detops.force_variant(name):
-        yield _usable(device)
+    yield from _force_nms(*request.param)
+
+
+@pytest.fixture(params=_variants(ROTATED_NMS_VARIANTS))
+def rotated_nms_variant(request):
+    yield from _force_nms(*request.param)
 
 
 def _force_pooling(device, name):
@@ -53,6 +63,11 @@ def _force_pooling(device, name):
 @pytest.fixture(params=_variants(POOL_VARIANTS))
 def align_variant(request):
     """Force each RoIAlign variant in turn, and give a function that moves a map to where it can serve it."""
+    yield from _force_pooling(*request.param)
+
+
+@pytest.fixture(params=_variants(ROTATED_POOL_VARIANTS))
+def rotated_align_variant(request):
     yield from _force_pooling(*request.param)
 
 

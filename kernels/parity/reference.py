@@ -78,6 +78,25 @@ def nms(boxes, scores, threshold, groups=None, offset=0, inclusive=False, fused=
 
 
 @quiet
+def soft_nms(boxes, scores, threshold, sigma, min_score, method, groups=None):
+    """Return the picked indices and their scores. Boxes and scores are of one type."""
+    real, scores = boxes.dtype.type, scores.copy()
+    remaining, picked = np.flatnonzero(~(scores < real(min_score))), []
+    while len(remaining):
+        best = remaining[ranking(scores[remaining])[0]]
+        picked.append(best)
+        remaining = remaining[remaining != best]
+        iou = overlaps(boxes[best], boxes[remaining], fused=False)
+        weights = {"linear": 1 - iou, "naive": 0 * iou, "gaussian": real(np.exp(-np.float64(iou * iou / real(sigma))))}
+        lowered = (iou > 0 if method == "gaussian" else iou >= real(threshold)) & ~np.isnan(scores[remaining])
+        if groups is not None:
+            lowered &= groups[remaining] == groups[best]
+        scores[remaining[lowered]] = np.where(weights[method] > 0, scores[remaining] * weights[method], 0)[lowered]
+        remaining = remaining[~(scores[remaining] < real(min_score))]
+    return picked, scores[picked]
+
+
+@quiet
 def crop_positions(low, high, size, cells, sampling):
     """Return where a crop samples one axis, with NaN outside the image; or None for a box that is not finite."""
     real = type(low)

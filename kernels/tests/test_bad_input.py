@@ -76,6 +76,19 @@ MAP, IND = z(1, 1, 4, 4), z(2, dtype=torch.int32)
         (pool_two, (MAP, MAP, z(1, 5), IND), {}, r"levels must have shape \(1\)"),
         (pool_two, (MAP, MAP, z(1, 5), z(1)), {}, "levels must be integers"),
         (pool_two, (MAP, MAP, z(1, 5)), {"scales": [1]}, "one number for each of the 2 maps"),
+        (detops.box_iou_rotated, (z(3, 4), z(3, 5)), {}, r"a must have shape \(N, 5\), .* but has shape \(3, 4\)"),
+        (detops.box_iou_rotated, (z(3, 5), z(5)), {}, r"b must have shape \(N, 5\)"),
+        (detops.box_iou_rotated, (z(3, 5), z(2, 5)), {"aligned": True}, "as many boxes, but hold 3 and 2"),
+        (detops.nms_rotated, (z(3, 6), z(3), 0.5), {}, r"boxes must have shape \(N, 5\)"),
+        (detops.nms_rotated, (z(3, 5), z(2), 0.5), {}, r"scores must have shape \(3\)"),
+        (detops.nms_rotated, (z(3, 5), z(3), 0.5, z(2)), {}, r"groups must have shape \(3\)"),
+        (detops.roi_align_rotated, (MAP, z(1, 5), 2), {}, r"boxes must have shape \(K, 6\)"),
+        (detops.roi_align_rotated, (MAP[None], z(1, 6), 2), {}, r"input must have shape \(N, C, H, W\)"),
+        (detops.roi_align_rotated, (MAP, z(1, 6), 2, 1.0, 1025), {}, "sampling_ratio must be at most 1024"),
+        (detops.soft_nms, (z(3, 5), z(3)), {}, r"boxes must have shape \(N, 4\)"),
+        (detops.soft_nms, (z(3, 4), z(3)), {"groups": z(2)}, r"groups must have shape \(3\)"),
+        (detops.soft_nms, (z(3, 4), z(3)), {"min_score": -1}, "min_score must be 0 or more"),
+        (detops.soft_nms, (z(3, 4), z(3)), {"method": "gaussian", "sigma": 0}, "sigma must be positive"),
         (RoIAlign(2, 2, 2), (MAP[None], z(2, 4), IND), {}, r"boxes must have shape \(K, 6\)"),
         (toolkit_torch1x.roi_align_3d, (MAP[None], z(2, 5), 2), {}, r"boxes must have shape \(K, 7\)"),
     ],
@@ -96,6 +109,25 @@ def test_sizes_that_32_bits_cannot_count(device):
 def test_an_unknown_sampling_rule():
     with pytest.raises(ValueError, match="sampling must be 'centers' or 'corners', not 'middle'"):
         detops.crop_and_resize(MAP, z(2, 4), IND, 2, sampling="middle")
+
+
+def test_an_unknown_method():
+    with pytest.raises(ValueError, match="method must be 'linear', 'gaussian' or 'naive', not 'hard'"):
+        detops.soft_nms(z(2, 4), z(2), method="hard")
+
+
+def test_a_list_of_rotated_regions():
+    with pytest.raises(TypeError, match=r"boxes must be a tensor of shape \(K, 6\)"):
+        detops.roi_align_rotated(MAP, [z(1, 5)], 2)
+
+
+@pytest.mark.parametrize("shape", [(0,), (0, 4), (0, 5), (1, 0)])
+def test_no_boxes_may_have_any_shape(device, shape):
+    none = z(*shape).to(device)
+    assert detops.nms_rotated(none, none, 0.5).shape == (0,)
+    assert [part.shape for part in detops.soft_nms(none, none)] == [(0,), (0,)]
+    assert detops.box_iou_rotated(z(3, 5).to(device), none).shape == (3, 0)
+    assert detops.roi_align_rotated(MAP.to(device), none, 2).shape == (0, 1, 2, 2)
 
 
 def test_a_pyramid_that_is_none():

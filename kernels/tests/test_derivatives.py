@@ -42,6 +42,7 @@ OPERATORS = {
             levels=images + boxes[:, 2].int(),
         ),
     ),
+    "roi_align_rotated": ([[*box, 25] for box in ROIS], lambda x, boxes, _: detops.roi_align_rotated(x, boxes, 2)),
     "paste_masks": (
         [box[1:] for box in ROIS],
         lambda x, boxes, _: detops.paste_masks(x.transpose(0, 1), boxes, (3, 4)),

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from cases import assert_same_bits, noise, rois, scene
+from cases import assert_same_bits, noise, rois, rotated_scene, scene
 
 import detops
 
@@ -43,6 +43,19 @@ def test_a_million_boxes_in_linear_memory_and_as_on_the_cpu(dims, objects, exten
     on_card = [tensor.cuda() for tensor in on_cpu]
     assert peak_bytes(lambda: keep.append(detops.nms(*on_card, 0.5))) < 256e6
     assert_same_bits(keep[0], detops.nms(*on_cpu, 0.5))
+
+
+@pytest.mark.parametrize(("objects", "extent"), [(100, 1e3), (10**6, 3e4)])
+def test_a_million_rotated_boxes_in_linear_memory_and_as_on_the_cpu(objects, extent):
+    on_cpu, keep = rotated_scene(10**6, objects, extent=extent), []
+    on_card = [tensor.cuda() for tensor in on_cpu]
+    assert peak_bytes(lambda: keep.append(detops.nms_rotated(*on_card, 0.5))) < 256e6
+    assert_same_bits(keep[0], detops.nms_rotated(*on_cpu, 0.5))
+
+
+def test_overlaps_past_two_to_the_31_pairs():
+    boxes = rotated_scene(46_400)[0]
+    assert_same_bits(detops.box_iou_rotated(boxes.cuda(), boxes.cuda())[-3:], detops.box_iou_rotated(boxes[-3:], boxes))
 
 
 def test_deterministic_mode_needs_no_more_memory():

@@ -8,7 +8,17 @@ from pathlib import Path
 
 import pytest
 import torch
-from cases import assert_near, assert_same_bits, crop_boxes, expected_nms, noise, rois, scene
+from cases import (
+    assert_near,
+    assert_same_bits,
+    crop_boxes,
+    expected_nms,
+    noise,
+    rois,
+    rotated_rois,
+    rotated_scene,
+    scene,
+)
 
 import detops
 
@@ -32,7 +42,12 @@ class Head(torch.nn.Module):
         pyramid = detops.multiscale_roi_align([features, features[:, :, ::2, ::2]], [found], 2, [0.8, 0.4], 2)
         pasted = detops.paste_masks(pyramid[:, :1], found / 30, (7, 9))
         matches = detops.match_boxes(found, boxes, 0.5, 0.2, allow_low_quality=True) + labels.sum()
-        return kept, self.align(features, [kept]), self.align(features, [best]), crops, pyramid, pasted, matches.float()
+        turned = torch.column_stack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2], scores * 30])
+        apart = detops.nms_rotated(turned, scores, 0.3, idxs)
+        regions = torch.column_stack([idxs[apart], turned[apart]])
+        upright = self.align(features, [kept]), self.align(features, [best]), crops, pyramid, pasted, matches.float()
+        rotated = detops.roi_align_rotated(features, regions, 2, 0.05), detops.box_iou_rotated(turned[apart], turned)
+        return kept, *upright, *rotated, detops.soft_nms(boxes, scores, method="gaussian", groups=idxs)[1]
 
 
 def head_inputs(device, count=60, seed=0):
@@ -59,6 +74,7 @@ def operator_calls(device, layout):
     regions, (boxes, scores) = rois(5, SHAPE).to(device), (tensor.to(device) for tensor in scene(30))
     crops, last = [tensor.to(device) for tensor in crop_boxes(5, 2, 2)], layout == torch.channels_last
     coarse, masks = (noise(*shape).to(device).requires_grad_() for shape in [(2, 8, 4, 6), (5, 1, 4, 4)])
+    turned, turned_regions = rotated_scene(30)[0].to(device), rotated_rois(5, SHAPE).to(device)
     pyramid = [1.0, 0.5], [3.0], 2, False
     return {
         "nms": (boxes, scores, torch.arange(30, device=device) % 2, 0.5, 0, False, None),
@@ -75,6 +91,11 @@ def operator_calls(device, layout):
         "paste_masks with a threshold": (masks.detach(), regions[:, 1:], [9, 12], 1, 0.5),
         "paste_masks_backward": (masks, regions[:, 1:], [5, 1, 2, 2], 1),
         "multiclass_nms": (boxes[None], scores[None, :, None].repeat(1, 1, 2), 0.5, 9, 0.1),
+        "box_iou_rotated": (turned[:4], turned.double(), False, False, 1.0),
+        "nms_rotated": (turned, scores, None, 0.5, False, 1.0),
+        "roi_align_rotated": (features, turned_regions, [3, 2], 1.0, -1, True, 1.0),
+        "roi_align_rotated_backward": (grad, turned_regions, SHAPE, last, 1.0, -1, True, 1.0),
+        "soft_nms": (boxes, scores, None, 0.3, 0.5, 1e-3, 0, 0),
         "match_boxes": (boxes[:4], boxes, 0.5, 0.2, True),
     }
 
@@ -134,6 +155,20 @@ def test_inference_mode(device):
     with torch.inference_mode():
         for actual, wanted in zip(Head()(*head_inputs(device)), expected, strict=True):
             assert_same_bits(actual, wanted)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_autocast_changes_nothing(device, dtype):
+    expected = Head()(*head_inputs(device))
+    with torch.autocast(device, dtype):
+        for actual, wanted in zip(Head()(*head_inputs(device)), expected, strict=True):
+            assert_same_bits(actual, wanted)
+
+
+def test_overlaps_and_lowered_scores_have_no_derivative(device):
+    boxes, scores = (part.to(device).requires_grad_() for part in rotated_scene(9))
+    assert not detops.box_iou_rotated(boxes, boxes).requires_grad
+    assert not detops.soft_nms(boxes[:, :4], scores)[1].requires_grad
 
 
 @pytest.mark.filterwarnings("ignore:.*quantize.*")

@@ -98,6 +98,18 @@ inline Array per_box(const Tensor& values, const char* name, const Tensor& boxes
   return array_of(values, name, int(boxes.dim()) - 2);
 }
 
+inline void require_rotated(const Tensor& boxes, const char* name) {
+  DETOPS_REQUIRE(
+      boxes.dim() == 2 && boxes.size(1) == 5,
+      name + " must have shape (N, 5), a centre, a width, a height and an angle, but has shape " + shape_of(boxes));
+}
+
+// The unit of the boxes' angles, in degrees anticlockwise on the screen.
+inline double angle_unit(double degrees) {
+  DETOPS_REQUIRE(is_finite(degrees) && degrees != 0, "the unit of an angle must be finite and not 0");
+  return degrees;
+}
+
 // The toolkit orders a box as (y1, x1, y2, x2, z1, z2).
 constexpr int kToolkitLow[3] = {0, 1, 4}, kToolkitHigh[3] = {2, 3, 5};
 

@@ -58,6 +58,8 @@ inline int32_t dtype_code(const Tensor& tensor) {
   return code;
 }
 
+inline int32_t real_dtype_code(bool wide) { return wide ? aoti_torch_dtype_float64() : aoti_torch_dtype_float32(); }
+
 enum class Order { kContiguous, kChannelsLast };
 
 // A dense tensor on the device of `near`, without the boxed dispatch that torch::stable::empty pays for.

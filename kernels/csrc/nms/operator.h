@@ -1,4 +1,4 @@
-// nms, padded_nms and toolkit_nms: from their arguments to a problem, and from that to a result.
+// nms, nms_rotated, padded_nms and toolkit_nms: from their arguments to a problem, and from that to a result.
 #pragma once
 
 #include <tuple>
@@ -52,16 +52,34 @@ inline NmsProblem scored_problem(const Tensor& boxes, int rank, const Tensor& sc
   return p;
 }
 
+inline bool are_empty(const Tensor& boxes, const Tensor& scores, const std::optional<Tensor>& groups,
+                      const char* groups_name) {
+  if (boxes.numel() > 0 || scores.numel() > 0 || (groups && groups->numel() > 0)) return false;
+  require_same_device(scores, "scores", boxes, "boxes");
+  if (groups) require_same_device(*groups, groups_name, boxes, "boxes");
+  return true;
+}
+
 inline NmsProblem nms_problem(const Tensor& boxes, const Tensor& scores, const std::optional<Tensor>& idxs,
                               double threshold, int64_t offset, bool inclusive, std::optional<int64_t> max_output) {
-  if (boxes.numel() == 0 && scores.numel() == 0 && (!idxs || idxs->numel() == 0)) {
-    require_same_device(scores, "scores", boxes, "boxes");
-    if (idxs) require_same_device(*idxs, "idxs", boxes, "boxes");
+  if (are_empty(boxes, scores, idxs, "idxs")) {
     check_options(offset, max_output);
     return no_boxes();
   }
   NmsProblem p = scored_problem(boxes, 2, scores, idxs, threshold, offset, max_output);
   p.inclusive = inclusive;
+  return p;
+}
+
+inline NmsProblem rotated_nms_problem(const Tensor& boxes, const Tensor& scores, const std::optional<Tensor>& groups,
+                                      double threshold, bool inclusive, double degrees) {
+  if (are_empty(boxes, scores, groups, "groups")) return no_boxes();
+  require_rotated(boxes, "boxes");
+  NmsProblem p = boxes_problem(boxes, "boxes", 2, threshold, 0, std::nullopt);
+  p.degrees = angle_unit(degrees);
+  p.inclusive = inclusive;
+  p.scores = per_box(scores, "scores", boxes);
+  if (groups) p.groups = per_box(*groups, "groups", boxes);
   return p;
 }
 
@@ -96,6 +114,14 @@ inline NmsProblem toolkit_nms_problem(const Tensor& dets, int64_t dims, double t
   return p;
 }
 
+// As torch::stable::narrow gives, but 4 microseconds sooner.
+inline Tensor front_of(const Tensor& list, int64_t length) {
+  const int64_t stride = 1;
+  AtenTensorHandle front;
+  TORCH_ERROR_CODE_CHECK(aoti_torch__reinterpret_tensor(list.get(), 1, &length, &stride, 0, &front));
+  return Tensor(front);
+}
+
 template <class Device>
 Tensor kept_indices(NmsProblem p, const Tensor& boxes, const Forced& forced) {
   const auto& variant = choose(nms_variants(), p, forced);
@@ -105,10 +131,7 @@ Tensor kept_indices(NmsProblem p, const Tensor& boxes, const Forced& forced) {
   p.keep = static_cast<int64_t*>(keep.mutable_data_ptr());
   p.kept = device.mailbox();
   run(variant, p, boxes, device);
-  const int64_t kept = device.receive(), stride = 1;
-  AtenTensorHandle front;  // as torch::stable::narrow gives, but 4 microseconds sooner
-  TORCH_ERROR_CODE_CHECK(aoti_torch__reinterpret_tensor(keep.get(), 1, &kept, &stride, 0, &front));
-  return Tensor(front);
+  return front_of(keep, device.receive());
 }
 
 template <class Device>
@@ -133,6 +156,8 @@ inline void define_nms(Library& library) {
       library, "nms",
       "Tensor boxes, Tensor scores, Tensor? idxs, float iou_threshold, int offset, bool inclusive, SymInt? max_output",
       "Tensor");
+  define(library, "nms_rotated",
+         "Tensor boxes, Tensor scores, Tensor? groups, float iou_threshold, bool inclusive, float degrees", "Tensor");
   define(library, "toolkit_nms", "Tensor dets, int dims, float thresh, bool cpu_rule", "Tensor");
   define(library, "padded_nms",
          "Tensor boxes, Tensor scores, Tensor? idxs, float iou_threshold, int offset, SymInt max_output, "
@@ -143,6 +168,7 @@ inline void define_nms(Library& library) {
 template <class Device>
 void implement_nms(Library& library) {
   Operator<nms_problem, kept_indices<Device>, nms_variants>::implement(library, "nms");
+  Operator<rotated_nms_problem, kept_indices<Device>, nms_variants>::implement(library, "nms_rotated");
   Operator<toolkit_nms_problem, kept_indices<Device>, nms_variants>::implement(library, "toolkit_nms");
   Operator<padded_nms_problem, padded_indices<Device>, nms_variants>::implement(library, "padded_nms");
 }

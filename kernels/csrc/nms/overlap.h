@@ -1,6 +1,6 @@
 // The arithmetic of NMS: the exact overlap test, and the cheap tests that rule pairs out before it.
 //
-// Only Overlap::suppresses decides a result. Everything else here may err only by letting too much through,
+// Only a rule's `suppresses` decides a result. Everything else here may err only by letting too much through,
 // so the answer is the same whatever order or structure a kernel searches in.
 #pragma once
 
@@ -8,19 +8,6 @@
 #include "nms/problem.h"
 
 namespace detops {
-
-template <class R, int D>
-DETOPS_INLINE Box<R, D> load_box(const NmsProblem& p, int image, int index) {
-  const int row = p.row_of(index);
-  const int64_t skip = p.class_of(index) * p.class_stride;
-  Box<R, D> box;
-  DETOPS_UNROLL
-  for (int d = 0; d < D; ++d) {
-    box.low[d] = p.boxes.at<R>(image, row, p.low_column[d], skip);
-    box.high[d] = p.boxes.at<R>(image, row, p.high_column[d], skip);
-  }
-  return box;
-}
 
 DETOPS_INLINE bool takes_part(const NmsProblem& p, int image, int index) {
   return !p.has_score_floor || p.scores.at<double>(image, p.row_of(index), p.class_of(index)) > p.score_floor;
@@ -39,20 +26,78 @@ DETOPS_INLINE uint64_t group_of(const NmsProblem& p, int image, int index) {
 constexpr int kTagBits = 10;
 DETOPS_INLINE int group_tag(uint64_t group) { return int(group * 0x9e3779b97f4a7c15 >> (64 - kTagBits)); }
 
-template <class R, int D>
-struct Overlap {
-  using Shape = Box<R, D>;
+// A sort key that brings together the boxes that overlap well: by group, then by scale (a power of two), then along a
+// Z-order curve through cells of that scale, with the box's shape joining the curve inside a cell.
+// It needs no bounds of the scene, so one outlier cannot spoil it. It affects speed only.
+template <int D>
+DETOPS_INLINE uint64_t place_key(const float (&middle)[D], const float (&sides)[D], uint64_t group) {
+  constexpr int kScaleBits = 6, kFineBits = 3, kCoarseBits = (64 - kTagBits - kScaleBits) / D - 2 * kFineBits;
+  float longest = 0;
+  DETOPS_UNROLL
+  for (int d = 0; d < D; ++d) longest = greater(sides[d], longest);
+  const int scale = clamp(int(bit_cast<uint32_t>(longest) >> 23) - 126, -32, 31);  // longest < 2^scale
+  const float per_unit = bit_cast<float>(uint32_t(127 + kFineBits - scale) << 23);
+  const auto steps = [&](float length) { return uint32_t(int(lesser(greater(length * per_unit, -1e9f), 1e9f))); };
 
-  R threshold, offset;
-  bool inclusive, fused_sum;
+  uint32_t centre[D], shape[D];
+  DETOPS_UNROLL
+  for (int d = 0; d < D; ++d) {
+    centre[d] = steps(middle[d]);
+    shape[d] = steps(sides[d]);
+  }
+  uint64_t key = uint64_t(group_tag(group) << kScaleBits | (scale + 32));
+  for (int bit = kCoarseBits + kFineBits - 1; bit >= 0; --bit) {
+    DETOPS_UNROLL
+    for (int d = 0; d < D; ++d) {
+      key = key << 1 | (centre[d] >> bit & 1);
+      if (bit < kFineBits) key = key << 1 | (shape[d] >> bit & 1);
+    }
+  }
+  return key;
+}
+
+constexpr uint64_t kNoPlace = ~uint64_t(0);  // of an inert box
+constexpr double kIouMargin = 1e-4;          // far more than rounding can move an IoU
+
+template <class R>
+struct Threshold {
+  R threshold;
+  bool inclusive;
   bool local;  // boxes that do not intersect cannot suppress each other
 
-  DETOPS_INLINE explicit Overlap(const NmsProblem& p)
-      : threshold(R(p.threshold)),
-        offset(R(p.offset)),
-        inclusive(p.inclusive),
-        fused_sum(p.fused_sum),
-        local(!(threshold < 0 || (inclusive && threshold == 0))) {}
+  DETOPS_INLINE explicit Threshold(const NmsProblem& p)
+      : threshold(R(p.threshold)), inclusive(p.inclusive), local(!(threshold < 0 || (inclusive && threshold == 0))) {}
+
+  DETOPS_INLINE bool is_met_by(R iou) const { return inclusive ? iou >= threshold : iou > threshold; }
+};
+
+template <class R, int D>
+struct UprightProbe;
+
+// The rule for upright boxes. The kernels take a rule as their template argument.
+template <class R, int D>
+struct Overlap : Threshold<R> {
+  using Shape = Box<R, D>;
+  using Outline = Shape;  // what a tree bounds of its boxes, coordinate by coordinate
+  using Probe = UprightProbe<R, D>;
+
+  R offset;
+  bool fused_sum;
+
+  DETOPS_INLINE explicit Overlap(const NmsProblem& p) : Threshold<R>(p), offset(R(p.offset)), fused_sum(p.fused_sum) {}
+
+  DETOPS_INLINE static Shape load(const NmsProblem& p, int image, int index) {
+    const int row = p.row_of(index);
+    const int64_t skip = p.class_of(index) * p.class_stride;
+    Shape box;
+    DETOPS_UNROLL
+    for (int d = 0; d < D; ++d) {
+      box.low[d] = p.boxes.at<R>(image, row, p.low_column[d], skip);
+      box.high[d] = p.boxes.at<R>(image, row, p.high_column[d], skip);
+    }
+    return box;
+  }
+  DETOPS_INLINE static Outline outline(const Shape& box) { return box; }
 
   DETOPS_INLINE R extent(const Shape& box, int d) const { return (box.high[d] - box.low[d]) + offset; }
 
@@ -69,13 +114,15 @@ struct Overlap {
     return product;
   }
 
-  // The legacy operators' test, rounding for rounding. A NaN coordinate or extent makes the sum NaN, and the test
-  // false.
-  DETOPS_INLINE bool suppresses(const Shape& better, const Shape& worse) const {
+  // The legacy operators' IoU, rounding for rounding. A NaN coordinate or extent makes the sum NaN.
+  DETOPS_INLINE R iou(const Shape& better, const Shape& worse) const {
     const R sum = fused_sum ? fused(base(worse), extent(worse, D - 1), volume(better)) : volume(better) + volume(worse);
     const R shared = intersection(better, worse);
-    const R iou = shared / (sum - shared);
-    return inclusive ? iou >= threshold : iou > threshold;
+    return shared / (sum - shared);
+  }
+
+  DETOPS_INLINE bool suppresses(const Shape& better, const Shape& worse) const {
+    return this->is_met_by(iou(better, worse));
   }
 
   // True for a box whose overlap with any other is zero or NaN, when that means that it meets no other.
@@ -83,20 +130,28 @@ struct Overlap {
     bool solid = is_finite(volume(box));
     DETOPS_UNROLL
     for (int d = 0; d < D; ++d) solid &= extent(box, d) > 0;
-    return local && !solid;
+    return this->local && !solid;
+  }
+
+  DETOPS_INLINE uint64_t place(const Shape& box, uint64_t group) const {
+    if (inert(box)) return kNoPlace;
+    float middle[D], sides[D];
+    DETOPS_UNROLL
+    for (int d = 0; d < D; ++d) middle[d] = float((box.low[d] + box.high[d]) / 2), sides[d] = float(extent(box, d));
+    return place_key(middle, sides, group);
   }
 };
 
 // A box that looks for those that might suppress it, without dividing.
 template <class R, int D>
-struct Probe {
+struct UprightProbe {
   Box<R, D> box;
   R volume;
   R least_shared;  // an intersection must exceed this
-  R least_iou;     // and the overlap must reach this: the threshold, less far more than rounding can move it
+  R least_iou;     // and the overlap must reach this
 
-  DETOPS_INLINE Probe(const Overlap<R, D>& rule, const Box<R, D>& of)
-      : box(of), volume(rule.volume(of)), least_shared(rule.local ? 0 : -1), least_iou(rule.threshold - R(1e-4)) {
+  DETOPS_INLINE UprightProbe(const Overlap<R, D>& rule, const Box<R, D>& of)
+      : box(of), volume(rule.volume(of)), least_shared(rule.local ? 0 : -1), least_iou(rule.threshold - R(kIouMargin)) {
     // The margin holds only while no product can overflow, underflow or cancel.
     bool ordinary = least_iou > 0;
     DETOPS_UNROLL
@@ -124,36 +179,13 @@ struct Probe {
   }
 };
 
-// A sort key that brings together the boxes that overlap well: by group, then by scale (a power of two), then along a
-// Z-order curve through cells of that scale, with the box's shape joining the curve inside a cell.
-// It needs no bounds of the scene, so one outlier cannot spoil it. It affects speed only.
-template <class R, int D>
-DETOPS_INLINE uint64_t place_key(const Overlap<R, D>& rule, const Box<R, D>& box, uint64_t group) {
-  constexpr int kScaleBits = 6, kFineBits = 3, kCoarseBits = (64 - kTagBits - kScaleBits) / D - 2 * kFineBits;
-  if (rule.inert(box)) return ~uint64_t(0);
-
-  float longest = 0;
-  DETOPS_UNROLL
-  for (int d = 0; d < D; ++d) longest = greater(float(rule.extent(box, d)), longest);
-  const int scale = clamp(int(bit_cast<uint32_t>(longest) >> 23) - 126, -32, 31);  // longest < 2^scale
-  const float per_unit = bit_cast<float>(uint32_t(127 + kFineBits - scale) << 23);
-  const auto steps = [&](R length) { return uint32_t(int(lesser(greater(float(length) * per_unit, -1e9f), 1e9f))); };
-
-  uint32_t centre[D], shape[D];
-  DETOPS_UNROLL
-  for (int d = 0; d < D; ++d) {
-    centre[d] = steps((box.low[d] + box.high[d]) / 2);
-    shape[d] = steps(rule.extent(box, d));
-  }
-  uint64_t key = uint64_t(group_tag(group) << kScaleBits | (scale + 32));
-  for (int bit = kCoarseBits + kFineBits - 1; bit >= 0; --bit) {
-    DETOPS_UNROLL
-    for (int d = 0; d < D; ++d) {
-      key = key << 1 | (centre[d] >> bit & 1);
-      if (bit < kFineBits) key = key << 1 | (shape[d] >> bit & 1);
-    }
-  }
-  return key;
+// Calls `body` with the rule for upright boxes, in the precision that `dtype` computes in.
+template <class Body>
+void with_upright_rule(const NmsProblem& p, Dtype dtype, const Body& body) {
+  with_box_type(dtype, p.dims, [&](auto box) {
+    using Shape = decltype(box);
+    body(Overlap<typename Shape::Number, Shape::kCoordinates / 2>(p));
+  });
 }
 
 }  // namespace detops

@@ -11,6 +11,7 @@ struct NmsProblem {
   Array boxes, scores, groups;  // groups.data is null when all boxes compete
   int images, count, dims;
   int low_column[3], high_column[3];
+  double degrees;  // if not 0, the boxes are rotated, and this is the unit of their angles
 
   // If not 0, the list holds each row once for each class, with the score in that class's column, and a class is a
   // group. A class's own box lies `class_stride` elements after that of the class before.
@@ -32,6 +33,7 @@ struct NmsProblem {
   int64_t* kept;    // how many, for each image
   int64_t* labels;  // with classes: `keep` gets each box's row, and this its class
 
+  DETOPS_INLINE bool rotated() const { return degrees != 0; }
   DETOPS_INLINE bool grouped() const { return groups.data || classes; }
   DETOPS_INLINE int row_of(int index) const { return classes ? index / classes : index; }
   DETOPS_INLINE int class_of(int index) const { return classes ? index % classes : 0; }

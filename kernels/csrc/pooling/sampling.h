@@ -79,6 +79,20 @@ struct Region {
     image = valid ? int(index) : -1;
   }
 
+  // Calls window.include(axis, first pixel, last pixel) until that has seen all that the region may touch.
+  template <class Window>
+  void widen(Window& window) const {
+    for (int a = 0; a < 3; ++a) {
+      const Axis<R>& axis = axes[a];
+      for (const int bin : {0, axis.bins - 1}) {
+        for (const int sample : {0, axis.samples - 1}) {
+          const int pixel = axis.samples ? int(clamp(axis.position(bin, sample), R(0), R(axis.size - 1))) : 0;
+          window.include(a, pixel, lesser(pixel + 1, axis.size - 1));
+        }
+      }
+    }
+  }
+
   // A choice and not an index, which would move the axes out of a GPU's registers.
   DETOPS_INLINE Axis<R> axis(int a) const { return a == 0 ? axes[0] : a == 1 ? axes[1] : axes[2]; }
 };

@@ -90,15 +90,15 @@ class Shortlist {
   bool sorted_ = false;
 };
 
-template <class R, int D>
+template <class Rule>
 struct Contender {
-  Box<R, D> box;
+  typename Rule::Shape box;
   uint64_t group;
 
   DETOPS_DEVICE static Contender load(const NmsProblem& p, int image, int index) {
-    return {load_box<R, D>(p, image, index), group_of(p, image, index)};
+    return {Rule::load(p, image, index), group_of(p, image, index)};
   }
-  DETOPS_DEVICE bool loses_to(const Overlap<R, D>& rule, const Contender& better) const {
+  DETOPS_DEVICE bool loses_to(const Rule& rule, const Contender& better) const {
     return group == better.group && rule.suppresses(better.box, box);
   }
 };
@@ -112,17 +112,17 @@ DETOPS_DEVICE int first_voter(bool vote, unsigned (&votes)[kBatch / kWarp]) {
   return warps ? (__ffs(warps) - 1) * kWarp + __ffs(votes[__ffs(warps) - 1]) - 1 : kBatch;
 }
 
-template <class R, int D>
-__global__ __launch_bounds__(kBatch) void keep_best_first(NmsProblem p, Overlap<R, D> rule, Entry* all_entries,
-                                                          const int* lengths, Contender<R, D>* all_kept) {
+template <class Rule>
+__global__ __launch_bounds__(kBatch) void keep_best_first(NmsProblem p, Rule rule, Entry* all_entries,
+                                                          const int* lengths, Contender<Rule>* all_kept) {
   __shared__ union {
     Shortlist::Shared shortlist;
-    Contender<R, D> batch[kBatch];
+    Contender<Rule> batch[kBatch];
   } shared;
   __shared__ unsigned votes[2][kBatch / kWarp];
   const int image = blockIdx.x, length = lengths[image], own = threadIdx.x;
   Entry* entries = all_entries + int64_t(image) * p.count;
-  Contender<R, D>* kept = all_kept + int64_t(image) * p.limit;
+  Contender<Rule>* kept = all_kept + int64_t(image) * p.limit;
   const auto entry_at = [&](int place) { return place < length ? entries[place] : Entry::none(); };
 
   int count = 0;
@@ -135,7 +135,7 @@ __global__ __launch_bounds__(kBatch) void keep_best_first(NmsProblem p, Overlap<
       next = entry_at(first + kBatch + own);
       bool wanted = settled.precedes(entry) && entry.precedes(shortlist.cutoff);
       if (wanted && count > 0) {
-        const auto contender = Contender<R, D>::load(p, image, entry.index);
+        const auto contender = Contender<Rule>::load(p, image, entry.index);
         for (int i = 0; wanted && i < count; ++i) wanted = !contender.loses_to(rule, kept[i]);
         if (!wanted) entries[first + own] = Entry::none();
       }
@@ -146,7 +146,7 @@ __global__ __launch_bounds__(kBatch) void keep_best_first(NmsProblem p, Overlap<
     __syncthreads();
 
     bool alive = entry.exists();
-    const auto contender = Contender<R, D>::load(p, image, alive ? entry.index : 0);
+    const auto contender = Contender<Rule>::load(p, image, alive ? entry.index : 0);
     shared.batch[own] = contender;
     int place = -1;
     for (int best; count < p.limit && (best = first_voter(alive, votes[count % 2])) < kBatch; ++count) {
@@ -160,22 +160,22 @@ __global__ __launch_bounds__(kBatch) void keep_best_first(NmsProblem p, Overlap<
   for (int64_t place = count + own; p.padded && place < p.width; place += kBatch) p.emit(image, place, -1);
 }
 
-template <class R, int D>
+template <class Rule>
 struct BestFirst {
   Entry* entries;
   int* lengths;
-  Contender<R, D>* kept;
+  Contender<Rule>* kept;
 
-  BestFirst(const NmsProblem& p, Arena& arena, Box<R, D>)
+  BestFirst(const NmsProblem& p, Arena& arena, Rule)
       : entries(arena.take<Entry>(int64_t(p.images) * p.count)),
         lengths(arena.take<int>(p.images)),
-        kept(arena.take<Contender<R, D>>(int64_t(p.images) * p.limit)) {}
+        kept(arena.take<Contender<Rule>>(int64_t(p.images) * p.limit)) {}
 
   void run(const NmsProblem& p, void* stream) const {
     clear(lengths, p.images * sizeof *lengths, stream);
     launch(list_entries, {int64_t(p.images) * ceil_div(p.count, kListThreads), kListThreads, stream}, p, entries,
            lengths);
-    launch(keep_best_first<R, D>, {p.images, kBatch, stream}, p, Overlap<R, D>(p), entries, lengths, kept);
+    launch(keep_best_first<Rule>, {p.images, kBatch, stream}, p, Rule(p), entries, lengths, kept);
   }
 };
 

@@ -13,8 +13,8 @@ constexpr int kRankWarps = 16;
 constexpr int kRankStage = 4096;
 
 // A block ranks 32 boxes. It stages all the keys in turn, and its warps share out the counting.
-template <class R, int D>
-__global__ __launch_bounds__(kRankWarps* kWarp) void rank_by_counting(NmsProblem p, Ranked<R, D> ranked) {
+template <class Rule>
+__global__ __launch_bounds__(kRankWarps* kWarp) void rank_by_counting(NmsProblem p, Ranked<Rule> ranked) {
   __shared__ uint64_t keys[kRankStage];
   __shared__ int preceding[kRankWarps][kWarp];
   const int blocks = ceil_div(p.count, kWarp), image = blockIdx.x / blocks, own = blockIdx.x % blocks * kWarp + lane();
@@ -33,51 +33,61 @@ __global__ __launch_bounds__(kRankWarps* kWarp) void rank_by_counting(NmsProblem
   __syncthreads();
   if (warp() > 0 || own >= p.count) return;
   for (int t = 1; t < kRankWarps; ++t) rank += preceding[t][lane()];
-  ranked.put(p, image, rank, own);
+  ranked.put(p, image, rank, own, Rule::load(p, image, own));
 }
 
-template <class R, int D>
+template <class Rule>
 struct ByPairs {
-  Ranked<R, D> ranked;
+  Ranked<Rule> ranked;
 
-  ByPairs(const NmsProblem& p, Arena& arena, Box<R, D>) : ranked(p, arena) {}
+  ByPairs(const NmsProblem& p, Arena& arena, Rule) : ranked(p, arena) {}
 
   void run(const NmsProblem& p, void* stream) const {
-    launch(rank_by_counting<R, D>, {int64_t(p.images) * ceil_div(p.count, kWarp), kRankWarps * kWarp, stream}, p,
+    launch(rank_by_counting<Rule>, {int64_t(p.images) * ceil_div(p.count, kWarp), kRankWarps * kWarp, stream}, p,
            ranked);
     sweep_and_compact(p, ranked, AllPairs{}, stream);
   }
 };
 
-template <class R, int D>
+template <class Rule>
 struct ByTree {
-  Ranked<R, D> ranked;
-  Tree<R, D> tree;
+  Ranked<Rule> ranked;
+  Tree<Rule> tree;
   Sorter sorter;
 
-  ByTree(const NmsProblem& p, Arena& arena, Box<R, D>)
+  ByTree(const NmsProblem& p, Arena& arena, Rule)
       : ranked(p, arena), tree(p, arena), sorter(2 * int64_t(p.images), p.count, arena) {}
 
   void run(const NmsProblem& p, void* stream) const {
-    const Sorted sorted = sorter.sort(RankAndPlace<R, D>{p}, stream);
-    launch(plant_leaves<R, D>, {int64_t(p.images) * ceil_div(p.count, kPlantThreads), kPlantThreads, stream}, p, sorted,
+    const Sorted sorted = sorter.sort(RankAndPlace<Rule>{p}, stream);
+    launch(plant_leaves<Rule>, {int64_t(p.images) * ceil_div(p.count, kPlantThreads), kPlantThreads, stream}, p, sorted,
            ranked, tree);
-    launch(grow_branches<R, D>, {int64_t(p.images) * tree.width[2], kWarp * kWarp, stream}, tree);
+    launch(grow_branches<Rule>, {int64_t(p.images) * tree.width[2], kWarp * kWarp, stream}, tree);
     sweep_and_compact(p, ranked, tree, stream);
   }
 };
 
-template <template <class, int> class Method>
+// No operator asks for the few best of many rotated boxes, so "best_first" is not compiled for them.
+template <template <class> class Method, class Body>
+void with_rule_of(const NmsProblem& p, const Body& body) {
+  if constexpr (std::is_same_v<Method<Overlap<float, 2>>, BestFirst<Overlap<float, 2>>>) {
+    with_upright_rule(p, p.boxes.dtype, body);
+  } else {
+    with_rule(p, body);
+  }
+}
+
+template <template <class> class Method>
 size_t workspace(const NmsProblem& p) {
   Arena arena(nullptr);
-  with_box_type(p.boxes.dtype, p.dims, [&](auto box) { Method(p, arena, box); });
+  with_rule_of<Method>(p, [&](auto rule) { Method(p, arena, rule); });
   return arena.used();
 }
 
-template <template <class, int> class Method>
+template <template <class> class Method>
 void run(const NmsProblem& p, const Resources& resources) {
   Arena arena(resources.workspace);
-  with_box_type(p.boxes.dtype, p.dims, [&](auto box) { Method(p, arena, box).run(p, resources.stream); });
+  with_rule_of<Method>(p, [&](auto rule) { Method(p, arena, rule).run(p, resources.stream); });
 }
 
 const char* pairs_refusal(const NmsProblem& p) {
@@ -87,6 +97,8 @@ const char* pairs_refusal(const NmsProblem& p) {
 // Testing all pairs wins while it takes less time than the tree's five further launches.
 int pairs_priority(const NmsProblem& p) { return double(p.images) * p.count * p.count <= 5000.0 * 5000.0 ? 3 : 0; }
 
+const char* best_first_refusal(const NmsProblem& p) { return p.rotated() ? "the boxes are rotated" : nullptr; }
+
 // One block does an image, and each box that it keeps takes a step. That suits a detector's last stage.
 int best_first_priority(const NmsProblem& p) { return (p.has_score_floor || p.classes) && p.limit <= kBatch ? 2 : 0; }
 
@@ -95,7 +107,7 @@ int best_first_priority(const NmsProblem& p) { return (p.has_score_floor || p.cl
 const Variants<NmsProblem>& nms_variants() {
   static const Variants<NmsProblem> variants = {
       {"pairs", pairs_refusal, pairs_priority, workspace<ByPairs>, run<ByPairs>},
-      {"best_first", accepts_all, best_first_priority, workspace<BestFirst>, run<BestFirst>},
+      {"best_first", best_first_refusal, best_first_priority, workspace<BestFirst>, run<BestFirst>},
       {"tree", accepts_all, always<1>, workspace<ByTree>, run<ByTree>},
   };
   return variants;

@@ -10,7 +10,7 @@
 #pragma once
 
 #include "core/gpu/toolbox.cuh"
-#include "nms/overlap.h"
+#include "nms/rotated_overlap.h"
 
 namespace detops {
 
@@ -29,9 +29,9 @@ struct Tally {
 };
 
 // The boxes of all images in rank order, `count` an image.
-template <class R, int D>
+template <class Rule>
 struct Ranked {
-  Box<R, D>* boxes;
+  typename Rule::Shape* boxes;
   uint64_t* groups;  // null when all boxes compete
   int* indices;      // into the caller's list; -1 for a box that takes no part
   State* states;
@@ -39,7 +39,7 @@ struct Ranked {
   Tally* tallies;
 
   Ranked(const NmsProblem& p, Arena& arena)
-      : boxes(arena.take<Box<R, D>>(p.images * p.count)),
+      : boxes(arena.take<typename Rule::Shape>(p.images * p.count)),
         groups(p.grouped() ? arena.take<uint64_t>(p.images * p.count) : nullptr),
         indices(arena.take<int>(p.images * p.count)),
         states(arena.take<State>(p.images * p.count)),
@@ -47,9 +47,9 @@ struct Ranked {
         tallies(arena.take<Tally>(p.images)) {}
 
   // Called once for each box, this also clears all that the sweep will read.
-  DETOPS_DEVICE void put(const NmsProblem& p, int image, int rank, int index) const {
+  DETOPS_DEVICE void put(const NmsProblem& p, int image, int rank, int index, const typename Rule::Shape& box) const {
     const int at = image * p.count + rank;
-    boxes[at] = load_box<R, D>(p, image, index);
+    boxes[at] = box;
     if (groups) groups[at] = group_of(p, image, index);
     indices[at] = takes_part(p, image, index) ? index : -1;
     states[at] = kUndecided;
@@ -60,13 +60,13 @@ struct Ranked {
 };
 
 // One box against the boxes of earlier tiles. All threads of a warp call each method together.
-template <class R, int D>
+template <class Rule>
 struct Contest {
-  Overlap<R, D> rule;
-  Probe<R, D> probe;
+  Rule rule;
+  typename Rule::Probe probe;
   uint64_t group;
   int earlier;  // the ranks below this are in earlier tiles
-  const Box<R, D>* boxes;
+  const typename Rule::Shape* boxes;
   const uint64_t* groups;
   const volatile State* states;
   int waiting_for = kNobody;  // each thread remembers its best undecided rival
@@ -77,7 +77,7 @@ struct Contest {
   }
 
   // Each thread brings kInFlight candidates. True once a kept rival is found.
-  DETOPS_DEVICE bool loses_to(const int (&ranks)[kInFlight], const Box<R, D> (&candidates)[kInFlight]) {
+  DETOPS_DEVICE bool loses_to(const int (&ranks)[kInFlight], const typename Rule::Shape (&candidates)[kInFlight]) {
     unsigned near = 0;
     DETOPS_UNROLL
     for (int i = 0; i < kInFlight; ++i)
@@ -108,7 +108,7 @@ struct Contest {
   DETOPS_DEVICE bool loses_to_any(int count, const RankOf& rank_of) {
     for (int first = 0; first < count; first += kWarp * kInFlight) {
       int ranks[kInFlight];
-      Box<R, D> candidates[kInFlight];
+      typename Rule::Shape candidates[kInFlight];
       DETOPS_UNROLL
       for (int i = 0; i < kInFlight; ++i) {
         const int at = first + i * kWarp + lane();
@@ -143,15 +143,19 @@ struct Contest {
 
 // The search that offers every earlier box, best first.
 struct AllPairs {
-  template <class R, int D>
-  DETOPS_DEVICE bool finds_winner(Contest<R, D>& contest, int) const {
+  template <class Rule>
+  DETOPS_DEVICE bool finds_winner(Contest<Rule>& contest, int) const {
     return contest.loses_to_any(contest.earlier, [](int rank) { return rank; });
   }
 };
 
-template <class R, int D, class Search>
-__global__ __launch_bounds__(kTile* kWarp) void sweep(NmsProblem p, Overlap<R, D> rule, Ranked<R, D> ranked,
-                                                      Search search) {
+// Blocks that should fit on a multiprocessor, or 0 to leave that to the compiler, which would fit only one that clips.
+template <class Rule>
+constexpr int kSweepResident = std::is_same_v<Rule, RotatedOverlap<float>> ? 2 : 0;
+
+template <class Rule, class Search>
+__global__ __launch_bounds__(kTile* kWarp, kSweepResident<Rule>) void sweep(NmsProblem p, Rule rule,
+                                                                            Ranked<Rule> ranked, Search search) {
   __shared__ unsigned long long progress;
   __shared__ unsigned rivals_in_tile[kTile];
   __shared__ bool alive[kTile];
@@ -168,7 +172,7 @@ __global__ __launch_bounds__(kTile* kWarp) void sweep(NmsProblem p, Overlap<R, D
   unsigned rivals = 0;
   if (lives) {
     const uint64_t* groups = ranked.groups ? ranked.groups + start : nullptr;
-    Contest<R, D> contest{
+    Contest<Rule> contest{
         rule,  {rule, ranked.boxes[start + rank]}, groups ? groups[rank] : 0, first, ranked.boxes + start, groups,
         states};
     if (!rule.inert(contest.probe.box)) {
@@ -230,10 +234,10 @@ static __global__ __launch_bounds__(kChunk) void compact(NmsProblem p, const Sta
   for (int64_t i = total + threadIdx.x; p.padded && i < p.width; i += kChunk) p.emit(image, i, -1);
 }
 
-template <class R, int D, class Search>
-void sweep_and_compact(const NmsProblem& p, const Ranked<R, D>& ranked, const Search& search, void* stream) {
-  launch(sweep<R, D, Search>, {int64_t(p.images) * ceil_div(p.count, kTile), kTile * kWarp, stream}, p,
-         Overlap<R, D>(p), ranked, search);
+template <class Rule, class Search>
+void sweep_and_compact(const NmsProblem& p, const Ranked<Rule>& ranked, const Search& search, void* stream) {
+  launch(sweep<Rule, Search>, {int64_t(p.images) * ceil_div(p.count, kTile), kTile * kWarp, stream}, p, Rule(p), ranked,
+         search);
   launch(compact, {int64_t(p.images) * ceil_div(p.count, kChunk), kChunk, stream}, p, ranked.states, ranked.indices,
          ranked.kept_in_chunk);
 }

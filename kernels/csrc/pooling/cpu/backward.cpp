@@ -31,19 +31,9 @@ void add_region(const PoolProblem& p, const RegionTaps<R>& taps, const T* grad, 
 template <int V, class T>
 void scatter(const PoolProblem& p, const Regions& regions) {
   using R = Real<T>;
-  T* map = static_cast<T*>(p.map);
-  const int64_t elements = p.images * int64_t(p.channels) * p.pixel_count();
-  prefer_huge_pages(map, elements * sizeof(T));
-  parallel(elements, 0, [&](int64_t begin, int64_t end) { memset(map + begin, 0, (end - begin) * sizeof(T)); });
-
   const Plan<R> plan(p, regions, false);
-  plan.template for_each_slab<V>([&](const Slab<R, V>& slab) {
-    memset(slab.pixels, 0, slab.window.pixels() * sizeof *slab.pixels);
-    for (const int64_t region : slab.window.regions) {
-      const T* grad = static_cast<const T*>(p.pooled) + (region * p.channels + slab.first_channel) * p.bin_count();
-      add_region(p, plan.taps[region], grad, slab);
-    }
-    slab.zip(p, map, [](R sum, T& element) { element = T(sum); });
+  sum_slabs<V, T>(p, plan, [&](int region, const T* grad, const Slab<R, V>& slab) {
+    add_region(p, plan.taps[region], grad, slab);
   });
 }
 

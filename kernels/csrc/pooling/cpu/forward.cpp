@@ -18,35 +18,22 @@ void pool_region(const PoolProblem& p, const RegionTaps<R>& taps, R outside, con
     } else {
       crop_bin(p, lists, outside, load, values);
     }
-    T rounded[V];
-    DETOPS_LANES
-    for (int v = 0; v < V; ++v) rounded[v] = T(values[v]);
-    for (int v = 0; v < channels; ++v) out[v * plane + bin] = rounded[v];
+    write_bin(values, channels, plane, out + bin);
   });
-}
-
-template <class T>
-T* output_of(const PoolProblem& p, int64_t region, int channel) {
-  return static_cast<T*>(p.pooled) + (region * p.channels + channel) * p.bin_count();
 }
 
 template <class T>
 void pool_packed(const PoolProblem& p, const Regions& regions, T) {
   using R = Real<T>;
   const Plan<R> plan(p, regions, p.sampling != Sampling::kAverage);
-  for (const int region : plan.strays) std::fill(output_of<T>(p, region, 0), output_of<T>(p, region + 1, 0), T(0.0f));
-
-  plan.template for_each_slab<kLanes>([&](const Slab<R, kLanes>& slab) {
-    slab.zip(p, static_cast<const T*>(p.map), [](R& copy, T element) { copy = element; });
+  pool_slabs<T>(p, plan, [&](int region, const Slab<R, kLanes>& slab) {
     const int64_t origin = slab.window.origin();
     const auto load = [&](int64_t offset, R(&values)[kLanes]) {
       DETOPS_LANES
       for (int v = 0; v < kLanes; ++v) values[v] = slab.pixels[offset - origin].channel[v];
     };
-    for (const int region : slab.window.regions) {
-      pool_region<kLanes>(p, plan.taps[region], R(p.fill), load, slab.channels,
-                          output_of<T>(p, region, slab.first_channel));
-    }
+    pool_region<kLanes>(p, plan.taps[region], R(p.fill), load, slab.channels,
+                        output_of<T>(p, region, slab.first_channel));
   });
 }
 
@@ -96,18 +83,6 @@ void launch(const Problem& p, const Resources&) {
       kPacked ? pool_packed(level, regions, element) : pool_in_place(level, regions, element);
     });
   });
-}
-
-template <class Problem>
-const char* packed_refusal(const Problem& p) {
-  return p.channels < kLanes / 2 ? "with fewer than 8 channels, the copy would be over twice the map's size" : nullptr;
-}
-
-// Packing pays once there are half as many taps as pixels, unless the channels already lie side by side.
-template <class Problem>
-int packed_priority(const Problem& p) {
-  const double taps = double(p.regions) * p.bin_count() * (p.sampling == Sampling::kAverage ? 3 : 1) * (1 << p.dims);
-  return p.channel_stride != 1 && 2 * taps >= double(p.images) * double(p.pixel_count()) ? 2 : 0;
 }
 
 }  // namespace

@@ -71,19 +71,9 @@ struct Window {
   int first[3] = {INT32_MAX, INT32_MAX, INT32_MAX}, last[3] = {-1, -1, -1};
   std::vector<int> regions;  // ascending
 
-  template <class R>
-  void include(int index, const Region<R>& region) {
-    regions.push_back(index);
-    for (int a = 0; a < 3; ++a) {
-      const Axis<R>& axis = region.axes[a];
-      for (const int bin : {0, axis.bins - 1}) {
-        for (const int sample : {0, axis.samples - 1}) {
-          const int pixel = axis.samples ? int(clamp(axis.position(bin, sample), R(0), R(axis.size - 1))) : 0;
-          first[a] = std::min(first[a], pixel);
-          last[a] = std::max(last[a], std::min(pixel + 1, axis.size - 1));
-        }
-      }
-    }
+  void include(int a, int first_pixel, int last_pixel) {
+    first[a] = std::min(first[a], first_pixel);
+    last[a] = std::max(last[a], last_pixel);
   }
 
   int side(int a) const { return last[a] - first[a] + 1; }
@@ -127,30 +117,25 @@ struct Slab {
   }
 };
 
+// The window of each image.
 template <class R>
-class Plan {
+class Windows {
  public:
-  std::vector<RegionTaps<R>> taps;  // offsets count the pixels of the region's window, and include its origin
-  std::vector<int> strays;          // regions that lie in no image
+  std::vector<int> strays;  // regions that lie in no image
 
-  Plan(const PoolProblem& p, const Regions& regions, bool blended)
-      : taps(p.regions), p_(p), count_(int64_t(regions.size())), windows_(p.images) {
-    for (const int index : regions) {
-      const Region<R> region(p, index);
-      region.image < 0 ? strays.push_back(index) : windows_[region.image].include(index, region);
-    }
-    parallel(count_, 16 * (p.bins[1] + p.bins[2]), [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) {
-        const int index = regions[i];
-        const Region<R> region(p, index);
-        if (region.image < 0) continue;
-        const Window& window = windows_[region.image];
-        taps[index].build(p, region, {window.stride(0), window.stride(1), 1}, blended);
-      }
-    });
-    for (int image = 0; image < p.images; ++image) {
-      if (!windows_[image].regions.empty()) busy_images_.push_back(image);
-    }
+  explicit Windows(const PoolProblem& p) : p_(p), windows_(p.images) {}
+
+  const Window& of(int image) const { return windows_[image]; }
+
+  // Regions come in order. Each says which pixels it may touch, with region.widen(window).
+  template <class AnyRegion>
+  void add(int index, const AnyRegion& region) {
+    ++count_;
+    if (region.image < 0) return strays.push_back(index);
+    Window& window = windows_[region.image];
+    if (window.regions.empty()) busy_images_.push_back(region.image);
+    window.regions.push_back(index);
+    region.widen(window);
   }
 
   // Images vary fastest, so that each thread gets its share of a crowded one.
@@ -171,9 +156,81 @@ class Plan {
 
  private:
   const PoolProblem& p_;
-  int64_t count_;  // of regions
+  int64_t count_ = 0;  // of regions
   std::vector<Window> windows_;
   std::vector<int> busy_images_;
 };
+
+template <class R>
+struct Plan : Windows<R> {
+  std::vector<RegionTaps<R>> taps;  // offsets count the pixels of the region's window, and include its origin
+
+  Plan(const PoolProblem& p, const Regions& regions, bool blended) : Windows<R>(p), taps(p.regions) {
+    for (const int index : regions) this->add(index, Region<R>(p, index));
+    parallel(int64_t(regions.size()), 16 * (p.bins[1] + p.bins[2]), [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        const int index = regions[i];
+        const Region<R> region(p, index);
+        if (region.image < 0) continue;
+        const Window& window = this->of(region.image);
+        taps[index].build(p, region, {window.stride(0), window.stride(1), 1}, blended);
+      }
+    });
+  }
+};
+
+template <class T>
+T* output_of(const PoolProblem& p, int64_t region, int channel) {
+  return static_cast<T*>(p.pooled) + (region * p.channels + channel) * p.bin_count();
+}
+
+// Writes one bin of `channels` planes.
+template <class T, int V, class R>
+DETOPS_INLINE void write_bin(const R (&values)[V], int channels, int64_t plane, T* out) {
+  T rounded[V];
+  DETOPS_LANES
+  for (int v = 0; v < V; ++v) rounded[v] = T(values[v]);
+  for (int v = 0; v < channels; ++v) out[v * plane] = rounded[v];
+}
+
+// Calls pool(region, slab) with a copy of the map's channels in the slab, and gives the strays zeros.
+template <class T, class Pool>
+void pool_slabs(const PoolProblem& p, const Windows<Real<T>>& windows, const Pool& pool) {
+  using R = Real<T>;
+  for (const int region : windows.strays) {
+    std::fill(output_of<T>(p, region, 0), output_of<T>(p, region + 1, 0), T(0.0f));
+  }
+  windows.template for_each_slab<kLanes>([&](const Slab<R, kLanes>& slab) {
+    slab.zip(p, static_cast<const T*>(p.map), [](R& copy, T element) { copy = element; });
+    for (const int region : slab.window.regions) pool(region, slab);
+  });
+}
+
+// Writes the whole gradient of the map. add(region, its gradient, slab) adds one region's part to the slab.
+template <int V, class T, class Add>
+void sum_slabs(const PoolProblem& p, const Windows<Real<T>>& windows, const Add& add) {
+  using R = Real<T>;
+  T* map = static_cast<T*>(p.map);
+  const int64_t elements = p.images * int64_t(p.channels) * p.pixel_count();
+  prefer_huge_pages(map, elements * sizeof(T));
+  parallel(elements, 0, [&](int64_t begin, int64_t end) { memset(map + begin, 0, (end - begin) * sizeof(T)); });
+  windows.template for_each_slab<V>([&](const Slab<R, V>& slab) {
+    memset(slab.pixels, 0, slab.window.pixels() * sizeof *slab.pixels);
+    for (const int region : slab.window.regions) add(region, output_of<const T>(p, region, slab.first_channel), slab);
+    slab.zip(p, map, [](R sum, T& element) { element = T(sum); });
+  });
+}
+
+template <class Problem>
+const char* packed_refusal(const Problem& p) {
+  return p.channels < kLanes / 2 ? "with fewer than 8 channels, the copy would be over twice the map's size" : nullptr;
+}
+
+// Packing pays once there are half as many taps as pixels, unless the channels already lie side by side.
+template <class Problem>
+int packed_priority(const Problem& p) {
+  const double taps = double(p.regions) * p.bin_count() * (p.sampling == Sampling::kAverage ? 3 : 1) * (1 << p.dims);
+  return p.channel_stride != 1 && 2 * taps >= double(p.images) * double(p.pixel_count()) ? 2 : 0;
+}
 
 }  // namespace detops

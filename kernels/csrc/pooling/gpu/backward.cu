@@ -12,8 +12,6 @@
 namespace detops {
 namespace {
 
-constexpr int kPixels = kRows * kColumns;
-
 // Of the last launch, which cannot know how many tiles are heavy. On an H100, 264 to 8,192 do about as well.
 constexpr int kHeavyBlocks = 1024;
 
@@ -52,7 +50,7 @@ class Gatherer {
   template <Zeros kZeros>
   DETOPS_DEVICE int gather() {
     const bool alone = blockDim.x == kWarp;
-    const bool by_region = !alone && count_regions() >= kManyRegions;
+    const bool by_region = !alone && count_regions(plan_, tile_) >= kManyRegions;
     to_skip_ = by_region ? 0 : warp();
     skip_after_own_ = alone || by_region ? 0 : kHeavyWarps<T> - 1;
     DETOPS_UNROLL
@@ -74,14 +72,6 @@ class Gatherer {
   }
 
  private:
-  DETOPS_DEVICE int count_regions() const {
-    int count = 0;
-    for (int word = lane(); word < plan_.words; word += kWarp) {
-      count += __popc(regions_in(plan_, tile_, word, tile_.strip[2]));
-    }
-    return warp_reduce(count, Sum());
-  }
-
   template <Zeros kZeros>
   DETOPS_DEVICE void visit(const Visit<T> v) {
     const int channel = lesser(lane(), p_.channels - 1 - tile_.slab * kWarp);
@@ -150,45 +140,6 @@ class Gatherer {
   decltype(Scratch<T>::gathering)& shared_;
   int to_skip_, skip_after_own_;  // steps to leave to the other warps: now, and after each of its own
 };
-
-// Writes values(pixel, channel) to 32 pixels: kWidth of them to a row, from (top, left) on.
-// Neighbouring threads take whatever is side by side in memory: channels or pixels.
-template <class T, int kWidth, class Values>
-DETOPS_DEVICE void write_pixels(const PoolProblem& p, const Tile& tile, int top, int left, const Values& values) {
-  const int first_channel = tile.slab * kWarp;
-  const int rows = p.size[1] - top, columns = p.size[2] - left, channels = lesser(kWarp, p.channels - first_channel);
-  T* map = static_cast<T*>(p.map) + tile.image * p.image_stride + first_channel * p.channel_stride +
-           tile.strip[0] * p.stride[0] + top * p.stride[1] + left * p.stride[2];
-  if (p.channel_stride == 1) {
-    for (int y = 0; y < lesser(rows, kPixels / kWidth) && lane() < channels; ++y) {
-      T* to = map + y * p.stride[1] + lane();
-#pragma unroll 8
-      for (int x = 0; x < lesser(columns, kWidth); ++x, to += p.stride[2]) *to = T(values(y * kWidth + x, lane()));
-    }
-  } else if (lane() / kWidth < rows && lane() % kWidth < columns) {
-    T* to = map + lane() / kWidth * p.stride[1] + lane() % kWidth;
-#pragma unroll 8
-    for (int channel = 0; channel < channels; ++channel, to += p.channel_stride) *to = T(values(lane(), channel));
-  }
-}
-
-template <class T, class Values>
-DETOPS_DEVICE void write_tile(const PoolProblem& p, const Tile& tile, const Values& values) {
-  write_pixels<T, kColumns>(p, tile, tile.strip[1] * kRows, tile.strip[2] * kColumns, values);
-}
-
-// Four untouched tiles in a row each clear one whole row of the four, as the cache takes long writes faster.
-template <class T>
-DETOPS_DEVICE void clear_tile(const PoolProblem& p, const Plan<T>& plan, const Tile& tile) {
-  const int own = tile.strip[2] % kRows, first = tile.strip[2] - own;
-  bool touched = (first + kRows - 1) * kColumns >= p.size[2];
-  for (int word = lane() / kRows; !touched && word < plan.words; word += kWarp / kRows) {
-    touched = regions_in(plan, tile, word, first + lane() % kRows);
-  }
-  const auto zero = [](int, int) { return Real<T>(0); };
-  if (ballot(touched)) return write_tile<T>(p, tile, zero);
-  write_pixels<T, kPixels>(p, tile, tile.strip[1] * kRows + own, first * kColumns, zero);
-}
 
 // Adds the other warps' sums to the first warp's, in warp order.
 template <class T>

@@ -113,15 +113,22 @@ DETOPS_DEVICE bool write_reach(const Axis<R>& axis, const Strips<R>& strips, int
   return reach.count;
 }
 
+// Whether a region touches strip `row` of axis `a`; or, if `a` is 3, whether it lies in that image.
+template <class R, class Problem>
+DETOPS_DEVICE bool mark_region(const Problem& p, int index, int a, const Strips<R>& strips, int64_t row) {
+  const int level = p.level_of(index);
+  const Region<R> region(p.on_level(level), index);
+  if (region.image < 0) return false;
+  if (a == 3) return int64_t(level) * p.images + region.image == row;
+  return write_reach(region.axis(a), strips, tile_side(a), int(row), index, p.regions);
+}
+
 // A warp writes one word of one row of bits.
 template <class T, class Problem>
 DETOPS_DEVICE void mark_regions(const Problem& p, const Plan<T>& plan, int64_t task) {
   using R = Real<T>;
   if (task >= plan.bit_rows() * plan.words) return;
-  const int word = int(task % plan.words), index = lesser(word * kWarp + lane(), p.regions - 1);
-  const int level = p.level_of(index);
-  const Region<R> region(p.on_level(level), index);
-  bool touches = index == word * kWarp + lane() && region.image >= 0;
+  const int word = int(task % plan.words), index = word * kWarp + lane();
 
   // The rows of bits are the strips of axes 0, 1 and 2, then the images, for which `a` is 3. Indexing plan.strips by
   // a variable would move it out of registers.
@@ -132,9 +139,7 @@ DETOPS_DEVICE void mark_regions(const Problem& p, const Plan<T>& plan, int64_t t
   for (int next = 1; next <= 3; ++next) {
     if (a == next - 1 && row >= strips.count) row -= strips.count, a = next, strips = plan.strips[next % 3];
   }
-  touches = touches && (a == 3 ? int64_t(level) * p.images + region.image == row
-                               : write_reach(region.axis(a), strips, tile_side(a), int(row), index, p.regions));
-  const unsigned bits = ballot(touches);
+  const unsigned bits = ballot(index < p.regions && mark_region(p, index, a, strips, row));
   if (lane() == 0) (a == 3 ? plan.in_image : strips.touched)[row * plan.words + word] = bits;
 }
 

@@ -1,10 +1,12 @@
-// How a warp of the backward pass finds its tile, the regions that touch it, and their entries in the plan.
+// How a warp of the backward pass finds its tile, the regions that touch it and their entries in the plan, and how it
+// writes the tile.
 #pragma once
 
 #include "pooling/gpu/backward_plan.cuh"
 
 namespace detops {
 
+constexpr int kPixels = kRows * kColumns;
 constexpr int kStep = 4;         // bins along each of the last two axes
 constexpr int kLightSteps = 48;  // a tile with more is heavy. On an H100, any limit from 4 to 200 does about as well
 
@@ -53,6 +55,14 @@ DETOPS_DEVICE unsigned regions_in(const Plan<T>& plan, const Tile& tile, int wor
   const auto bits = [&](const unsigned* rows, int row) { return rows[int64_t(row) * plan.words + word]; };
   return bits(plan.in_image, tile.bit_row) & bits(plan.strips[0].touched, tile.strip[0]) &
          bits(plan.strips[1].touched, tile.strip[1]) & bits(plan.strips[2].touched, column);
+}
+
+template <class T>
+DETOPS_DEVICE int count_regions(const Plan<T>& plan, const Tile& tile) {
+  int count = 0;
+  for (int word = lane(); word < plan.words; word += kWarp)
+    count += __popc(regions_in(plan, tile, word, tile.strip[2]));
+  return warp_reduce(count, Sum());
 }
 
 // The regions that touch a tile, in order. The warp calls each method together.
@@ -152,6 +162,45 @@ DETOPS_DEVICE bool all_finite(const R (&sums)[kOuter][kInner]) {
 template <class T>
 DETOPS_DEVICE void put_off(const Plan<T>& plan, int tile) {
   plan.heavy[1 + atomicAdd(plan.heavy, 1u)] = tile;
+}
+
+// Writes values(pixel, channel) to 32 pixels: kWidth of them to a row, from (top, left) on.
+// Neighbouring threads take whatever is side by side in memory: channels or pixels.
+template <class T, int kWidth, class Values>
+DETOPS_DEVICE void write_pixels(const PoolProblem& p, const Tile& tile, int top, int left, const Values& values) {
+  const int first_channel = tile.slab * kWarp;
+  const int rows = p.size[1] - top, columns = p.size[2] - left, channels = lesser(kWarp, p.channels - first_channel);
+  T* map = static_cast<T*>(p.map) + tile.image * p.image_stride + first_channel * p.channel_stride +
+           tile.strip[0] * p.stride[0] + top * p.stride[1] + left * p.stride[2];
+  if (p.channel_stride == 1) {
+    for (int y = 0; y < lesser(rows, kPixels / kWidth) && lane() < channels; ++y) {
+      T* to = map + y * p.stride[1] + lane();
+#pragma unroll 8
+      for (int x = 0; x < lesser(columns, kWidth); ++x, to += p.stride[2]) *to = T(values(y * kWidth + x, lane()));
+    }
+  } else if (lane() / kWidth < rows && lane() % kWidth < columns) {
+    T* to = map + lane() / kWidth * p.stride[1] + lane() % kWidth;
+#pragma unroll 8
+    for (int channel = 0; channel < channels; ++channel, to += p.channel_stride) *to = T(values(lane(), channel));
+  }
+}
+
+template <class T, class Values>
+DETOPS_DEVICE void write_tile(const PoolProblem& p, const Tile& tile, const Values& values) {
+  write_pixels<T, kColumns>(p, tile, tile.strip[1] * kRows, tile.strip[2] * kColumns, values);
+}
+
+// Four untouched tiles in a row each clear one whole row of the four, as the cache takes long writes faster.
+template <class T>
+DETOPS_DEVICE void clear_tile(const PoolProblem& p, const Plan<T>& plan, const Tile& tile) {
+  const int own = tile.strip[2] % kRows, first = tile.strip[2] - own;
+  bool touched = (first + kRows - 1) * kColumns >= p.size[2];
+  for (int word = lane() / kRows; !touched && word < plan.words; word += kWarp / kRows) {
+    touched = regions_in(plan, tile, word, first + lane() % kRows);
+  }
+  const auto zero = [](int, int) { return Real<T>(0); };
+  if (ballot(touched)) return write_tile<T>(p, tile, zero);
+  write_pixels<T, kPixels>(p, tile, tile.strip[1] * kRows + own, first * kColumns, zero);
 }
 
 }  // namespace detops

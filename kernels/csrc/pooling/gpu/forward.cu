@@ -8,16 +8,6 @@ int64_t separable_size(const PoolProblem& p) {
   return table_bytes(p) + sum_capacity(p) * Separable::kChannels * (p.dtype == Dtype::kFloat64 ? 8 : 4);
 }
 
-// Halves the slab until there are enough blocks.
-int fit_slab(const PoolProblem& p, int slab) {
-  constexpr int kBlocksToFillACard = 2048;
-  while (slab > kLeastSlab && int64_t(p.regions) * ceil_div(p.channels, slab) < kBlocksToFillACard) slab /= 2;
-  return slab;
-}
-
-// As few rounds as possible, and then as few idle threads.
-int fit_threads(int items) { return ceil_div(ceil_div(items, ceil_div(items, kThreads)), kWarp) * kWarp; }
-
 template <class Problem>
 void launch_slabs(void (*kernel)(Problem, Layout), const Problem& p, int slab, int threads, int64_t shared,
                   void* stream) {
@@ -113,11 +103,7 @@ const char* separable_refusal(const PoolProblem& p) {
 }
 
 const char* channels_last_refusal(const PoolProblem& p) {
-  if (p.channel_stride != 1) return "the channels are not side by side in memory";
-  if (p.channels % ChannelsLast::kChannels) return "the channels are not a multiple of 8";
-  const int64_t strides = p.image_stride | p.stride[0] | p.stride[1] | p.stride[2];
-  if ((reinterpret_cast<intptr_t>(p.map) | strides * element_bytes(p.dtype)) % 16)
-    return "a pixel's channels are not aligned to 16 bytes";
+  if (const char* refusal = packs_refusal(p)) return refusal;
   return planar_refusal(p);
 }
 

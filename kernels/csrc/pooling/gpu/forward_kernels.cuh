@@ -10,13 +10,11 @@
 // On a pyramid, a block first picks its region's map.
 #pragma once
 
+#include "pooling/gpu/blocks.cuh"
 #include "pooling/gpu/table.cuh"
 
 namespace detops {
 namespace {
-
-constexpr int kThreads = 256;  // in a block, at most
-constexpr int kLeastSlab = 8;  // channels for a block, when there are too few regions to fill the card
 
 template <class Problem>
 constexpr bool kMayCrop = std::is_same_v<Problem, PoolProblem>;
