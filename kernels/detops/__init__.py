@@ -5,7 +5,7 @@ from detops._machine import BuildInfo, build_info
 from detops._masks import paste_masks
 from detops._matching import match_boxes
 from detops._nms import batched_nms, multiclass_nms, nms, padded_nms, soft_nms
-from detops._patch import Patch, patch_torchvision
+from detops._patch import Patch, patch_detectron2, patch_mmcv, patch_torchvision
 from detops._pooling import RoIAlign, crop_and_resize, roi_align
 from detops._pyramid import MultiScaleRoIAlign, multiscale_roi_align
 from detops._rotated import box_iou_rotated, nms_rotated, roi_align_rotated
@@ -32,6 +32,8 @@ __all__ = [
     "nms_rotated",
     "padded_nms",
     "paste_masks",
+    "patch_detectron2",
+    "patch_mmcv",
     "patch_torchvision",
     "roi_align",
     "roi_align_rotated",

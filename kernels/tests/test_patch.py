@@ -50,6 +50,11 @@ def state():
     return modules, insides, kernels
 
 
+def test_the_code_still_names_the_parameters(patched):
+    """Libraries look there to learn whether roi_align has `aligned`."""
+    assert "aligned" in roi_align.__code__.co_varnames
+
+
 def test_undo_leaves_nothing():
     before = state()
     with detops.patch_torchvision() as patch:
@@ -327,7 +332,7 @@ def test_a_card_that_the_wheel_cannot_serve_is_logged_once(monkeypatch, caplog, 
     request.addfinalizer(limits._check_card.cache_clear)
     assert [limits._runs_on_card(99), limits._runs_on_card(99)] == [False, False]
     (message,) = caplog.messages
-    assert "leaves cuda:99 to torchvision: this card is Old Card" in message
+    assert "leaves cuda:99 to the library's own kernels: this card is Old Card" in message
 
 
 def test_deterministic_mode_runs_our_kernels(patched, device):

@@ -24,3 +24,12 @@ def _is_inside_itself(event):
     while parent and parent.name != event.name:
         parent = parent.cpu_parent
     return parent is not None
+
+
+def unpatched_and_patched(patch, function, *operators):
+    """Return both results. Under the patch, the function must run these operators of detops and no others."""
+    theirs = function()
+    with patch():
+        ours, called = operators_called(function)
+    assert {name for name in called if name.startswith("detops::")} == {f"detops::{name}" for name in operators}
+    return theirs, ours

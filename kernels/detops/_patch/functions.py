@@ -41,10 +41,12 @@ def _divert(function: FunctionType, route: Callable[..., Any], changes: ExitStac
         changes.callback(delattr, function, name)
 
     changes.callback(_forget_parameters, function)
+    # Old code looks among a function's variables to learn what parameters it has.
+    names = tuple(dict.fromkeys([*_forward.__code__.co_varnames, *inspect.signature(original).parameters]))
     # In this order, and in reverse, another thread can call the function between any two steps.
     parts = {
         "__kwdefaults__": {**(function.__kwdefaults__ or {}), "_route": partial(route, function, original)},
-        "__code__": _forward.__code__.replace(co_name=function.__name__),
+        "__code__": _forward.__code__.replace(co_name=function.__name__, co_varnames=names, co_nlocals=len(names)),
         "__defaults__": None,
     }
     for name, part in parts.items():

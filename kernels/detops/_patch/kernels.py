@@ -1,8 +1,8 @@
 """Puts our kernels behind ``torch.ops.torchvision``, which is what scripts and captured graphs call."""
 
 import warnings
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
@@ -61,18 +61,30 @@ def _kernel(ours: Callable[..., Tensor | None], theirs: Any, keyset: Any, *args:
     return theirs.call_boxed(keyset, *args) if result is None else result
 
 
-def install(changes: ExitStack) -> None:
-    if not hasattr(torch.ops.torchvision, "nms"):  # torchvision's own library did not load
-        return
-    library: Any = torch.library.Library("torchvision", "IMPL")  # type: ignore[no-untyped-call]
+@contextmanager
+def overriding(namespace: str, changes: ExitStack) -> Iterator[Any]:
+    """Give a library in which to override another's kernels, until the changes are undone."""
+    library: Any = torch.library.Library(namespace, "IMPL")  # type: ignore[no-untyped-call]
     changes.callback(library._destroy)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
+        yield library
+
+
+def override(library: Any, name: str, key: str, ours: Callable[..., Tensor | None]) -> None:
+    """Where `ours` returns None, the kernel that was there before runs. A key that had none gets none."""
+    if torch._C._dispatch_has_computed_kernel_for_dispatch_key(operator := f"{library.ns}::{name}", key):
+        kernel = partial(_kernel, ours, torch.library.get_kernel(operator, key))
+        library.impl(name, kernel, key, with_keyset=True, allow_override=True)
+
+
+def install(changes: ExitStack) -> None:
+    if not hasattr(torch.ops.torchvision, "nms"):  # torchvision's own library did not load
+        return
+    with overriding("torchvision", changes) as library:
         # torch.library.register_fake accepts a fake for this operator only from a module of torchvision.
         fakes = torch._library.simple_registry.singleton.find("torchvision::nms").fake_impl
         changes.callback(fakes.register(_fake_nms, __name__, library, allow_override=True).destroy)
         for name, ours in _OURS.items():
             for key in ("CPU", "CUDA"):
-                if torch._C._dispatch_has_kernel_for_dispatch_key(f"torchvision::{name}", key):
-                    kernel = partial(_kernel, ours, torch.library.get_kernel(f"torchvision::{name}", key))
-                    library.impl(name, kernel, key, with_keyset=True, allow_override=True)
+                override(library, name, key, ours)
