@@ -13,6 +13,7 @@ from opforge.doctor.dropins.copies import Copy, Repository, find_copies
 from opforge.doctor.dropins.families import LEGACY_PACKAGE
 from opforge.doctor.dropins.imports import Imports
 from opforge.doctor.dropins.kernels import Arithmetic, Kernel, read_kernels
+from opforge.doctor.dropins.patches import patches_for
 from opforge.doctor.native_age import check_age
 from opforge.doctor.report import Binary, Report
 from opforge.doctor.revived import check_libraries, without_built
@@ -79,7 +80,7 @@ def diagnose(
     legacy = _is_legacy(findings, kernels)
     findings = [finding for finding in findings if legacy or RULES[finding.rule].era is not Era.ONLY_IN_LEGACY]
 
-    report = Report(str(root), age, sum(map(len, tree.paths.values())))
+    report = Report(str(root), age, sum(map(len, tree.paths.values())), detops_patches=patches_for(python))
     for operator in (*operators.describe(copies, kernels), *operators.host_operators(code, kernels)):
         if operator.drop_in or (operator.replacement and revival is None):
             report.operators.append(operator)

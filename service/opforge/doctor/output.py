@@ -12,6 +12,7 @@ from rich.text import Text
 
 from opforge.base.words import counted
 from opforge.doctor.checkup import Checkup
+from opforge.doctor.dropins.patches import describe_patches
 from opforge.doctor.report import Operator, Report
 from opforge.mend.findings import Finding, Remedy
 from opforge.mend.rules import HIDDEN, RULES, STALE_LIBRARY, WILL_NOT_BUILD, Severity
@@ -41,6 +42,7 @@ def as_text(report: Report, machine: Checkup) -> Iterator[Text]:
         ],
         "Native code that detops does not cover": [line for other in report.uncovered for line in _uncovered(other)],
         **{heading: list(finding_lines(report.findings, severity)) for severity, heading in _HEADINGS.items()},
+        "Libraries that detops speeds up": [plain_line(f"  {x}") for x in describe_patches(report.detops_patches)],
         "Checked-in binaries (not verified: they were read, never run)": list(_binaries(report)),
         "Not read in full": [plain_line(f"  {skipped.path}: {skipped.reason}") for skipped in report.skipped],
         "This machine": list(_machine(machine)),

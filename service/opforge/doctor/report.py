@@ -43,6 +43,7 @@ class Report:
     findings: list[Finding] = field(default_factory=list)
     operators: list[Operator] = field(default_factory=list)
     uncovered: list[Operator] = field(default_factory=list)
+    detops_patches: list[str] = field(default_factory=list)  # calls that would speed up the libraries in use
     binaries: list[Binary] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     patch: bytes = b""

@@ -35,6 +35,7 @@ class Assessment:
     packages: list[Package]
     not_installed: list[NotInstalled]
     drop_ins: list[str]
+    detops_patches: list[str]
     unbuilt: list[str]
 
 
@@ -90,6 +91,7 @@ def assess(
         findings=[*findings, *(finding for finding in absent if finding.path not in never_run)],
         **vars(lacks),
         unbuilt=sorted({operator.path for operator in diagnosis.uncovered}),
+        detops_patches=diagnosis.detops_patches,
         drop_ins=sorted({x.replacement for x in diagnosis.operators if x.drop_in and x.replacement}),
     )
 

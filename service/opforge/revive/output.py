@@ -8,6 +8,7 @@ from pathlib import Path
 from rich.text import Text
 
 from opforge.base.words import counted
+from opforge.doctor.dropins.patches import describe_patches
 from opforge.doctor.output import age_lines, finding_lines, plain_line
 from opforge.mend.rules import Severity
 from opforge.revive.report import Revival, RevivedModule
@@ -111,6 +112,7 @@ def _wheels(report: Revival) -> list[str]:
 def _drop_ins(report: Revival) -> Iterator[str]:
     if report.drop_ins:
         yield f"detops has drop-ins for some of these operators: {', '.join(report.drop_ins)}."
+    yield from describe_patches(report.detops_patches)
 
 
 def _summary(report: Revival) -> Text:

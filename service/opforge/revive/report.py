@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import computed_field
+from pydantic import Field, computed_field
 
 from opforge.mend.findings import Finding
 from opforge.mend.rules import Severity
@@ -65,6 +65,8 @@ class Revival(Frozen):
     missing_packages: dict[str, list[str]]
     """By pip's name, with the files that import each."""
     drop_ins: list[str]
+    detops_patches: list[str] = Field(default_factory=list)
+    """Calls that would speed up the libraries in use. A revival never adds one."""
     unbuilt: list[str]
     """Native files with operators that are in no module that was built."""
     notes: list[str]

@@ -185,3 +185,18 @@ def test_a_drop_in_is_still_one_after_the_patch(tmp_path):
 def test_other_files_can_change_what_a_wrapper_calls(tmp_path, name, code, granted):
     files = {name: dedent(code) for name, code in shared_extension().items()}
     assert is_drop_in(tmp_path, files | {name: code} | {"det/layers/align.py": ""}) == granted
+
+
+@pytest.mark.parametrize(
+    ("code", "libraries"),
+    [
+        ("from mmcv.ops import nms\n", ["mmcv"]),
+        ("def f():\n    import mmdet.apis\nfrom detectron2 import layers\n", ["detectron2", "mmcv"]),
+        ("import mmcv\nimport detectron2_notes\n# import mmdet\n", []),
+        ("import detops, mmcv\nfrom mmcv import ops\ndetops.patch_mmcv()\n", []),
+    ],
+)
+def test_a_patch_is_named_where_it_applies_and_never_added(tmp_path, code, libraries):
+    report = examine(tmp_path, {"model.py": code})
+    assert report.detops_patches == [f"detops.patch_{name}()" for name in libraries]
+    assert not report.patch
