@@ -36,7 +36,7 @@ def _as_if_trained(model: nn.Module, last_norm: str, classifier: str) -> None:
     """Keep the activations small, and spread the scores of each box's classes."""
     for name, module in model.named_modules():
         if name.endswith(last_norm):
-            nn.init.constant_(module.get_buffer("weight") if "weight" in module._buffers else module.weight, 0.2)  # type: ignore[arg-type]
+            module.state_dict()["weight"].fill_(0.2)
         if name.endswith(classifier):
             module.register_forward_hook(lambda _, __, logits: logits * (4 / logits.detach().std()))
 

@@ -31,7 +31,7 @@ def _turned(inputs: Scored, spread: float = 8, degrees: float = 30) -> tuple[Ten
 
 def _nms(inputs: Scored, threshold: float, device: str) -> Work:
     on_cpu = inputs()
-    arguments = *(tensor.to(device) for tensor in on_cpu), threshold
+    arguments = on_cpu[0].to(device), on_cpu[1].to(device), threshold
     peer = _detectron2("nms_rotated", *arguments) if len(on_cpu[0]) <= 100_000 else None
 
     def check(keep: Tensor) -> None:
@@ -42,7 +42,7 @@ def _nms(inputs: Scored, threshold: float, device: str) -> Work:
 
 
 def _iou(inputs: Callable[[int], tuple[Tensor, Tensor]], rows: int, columns: int, device: str) -> Work:
-    a, b = inputs(rows + columns)[0].to(device).split([rows, columns])
+    a, b = inputs(rows + columns)[0].to(device).tensor_split([rows])
     peer = _detectron2("box_iou_rotated", a, b)
 
     def check(iou: Tensor) -> None:
@@ -55,6 +55,8 @@ def _iou(inputs: Callable[[int], tuple[Tensor, Tensor]], rows: int, columns: int
 def _roi_align(inputs: Callable[[], Tensor], bins: int, ratio: int, form: str, backward: bool, device: str) -> Work:
     shape, rois = (2, 256, 200, 336), workloads.turned(inputs(), 0, 360).to(device)
     layout = torch.channels_last if form == "channels_last" else torch.contiguous_format
+    pool: Callable[..., Tensor]
+    options: tuple[object, ...]
     if backward:
         first, operator = noise(len(rois), shape[1], bins, bins, device=device), "roi_align_rotated_backward"
         options = shape, form == "channels_last", 0.25, ratio, True, 1.0
@@ -62,7 +64,7 @@ def _roi_align(inputs: Callable[[], Tensor], bins: int, ratio: int, form: str, b
         peer, read = _detectron2(operator, first, rois, 0.25, bins, bins, *shape, ratio), first.nbytes
     else:
         first = noise(*shape, device=device).to(memory_format=layout)
-        pool, options = partial(detops.roi_align_rotated), (bins, 0.25, ratio)  # type: ignore[assignment]
+        pool, options = detops.roi_align_rotated, (bins, 0.25, ratio)
         peer = _detectron2("roi_align_rotated_forward", first, rois, 0.25, bins, bins, ratio)
         read = touched(lambda probe: pool(probe, rois, *options), first)
 

@@ -109,7 +109,10 @@ class TestOnACard:
         matches = detops.match_boxes(boxes[:40], boxes, 0.7, 0.3, allow_low_quality=True)
         found = detops.multiclass_nms(boxes[None], torch.stack([scores, 1 - scores], dim=1)[None], 0.5, 50)
         kept = detops.padded_nms(boxes[None], scores[None], 0.5, 200)
-        return *kept, pooled, crops, grad, pyramid, *grads, pasted, pulled, matches, *found
+        turned = torch.column_stack([regions, scores[:30] * 90])
+        rotated = detops.roi_align_rotated(features, turned, 4), detops.box_iou_rotated(turned[:, 1:], turned[:, 1:])
+        back = torch.ops.detops.roi_align_rotated_backward(pooled, turned, features.shape, False, 1.0, 2, True, 1.0)
+        return *kept, pooled, crops, grad, pyramid, *grads, pasted, pulled, matches, *found, *rotated, back
 
     def test_a_side_stream_on_the_last_card(self, device):
         """The inputs arrive late on that stream, so a kernel on any other would read zeros."""

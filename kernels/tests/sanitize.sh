@@ -27,4 +27,4 @@ cp -r "$kernels/detops" "$kernels/cuda_functions" .
 LD_PRELOAD="$("$cxx" -print-file-name=libasan.so) $("$cxx" -print-file-name=libstdc++.so)" \
   ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=print_stacktrace=1 PYTHONPATH="$site" \
   "$python" -m pytest -q -m "not gpu" --capture=sys -p no:cacheprovider \
-  "$kernels/parity" "$kernels/tests/test_properties.py" "$kernels/tests/test_bad_input.py"
+  "$kernels/parity" "$kernels"/tests/test_*properties.py "$kernels/tests/test_bad_input.py"

@@ -32,6 +32,9 @@ def work():
         detops.paste_masks(features[0, :, None], boxes[0, :32], 300, threshold=-1),
         detops.match_boxes(boxes[0, :50], boxes[1], 0.5, 0.1, allow_low_quality=True),
         *detops.multiclass_nms(boxes, scores[..., None], 0.5, 100),
+        *detops.soft_nms(boxes[0], scores[0]),
+        detops.box_iou_rotated(*torch.cat([boxes[:2, :600], scores[:2, :600, None]], 2)),
+        detops.roi_align_rotated(features, rois[:, [0, 3, 4, 3, 4, 4]], 7),
     ]
     if sys.argv[1] == "patched":
         import torchvision

@@ -15,7 +15,7 @@ from torch import Tensor
 from detops._autograd import call_below_autograd
 from detops._library import ops
 from detops._patch.kernels import override, overriding
-from detops._patch.limits import serves_gradient, serves_overlaps, serves_pooling, serves_rotated_nms
+from detops._patch.limits import serves_gradient, serves_overlaps, serves_pooling, serves_rotated_nms, uncompiled
 from detops._rotated import DEGREES
 
 # Each of these takes the arguments of detectron2's operator, and returns None if it cannot serve them.
@@ -67,7 +67,7 @@ def install(changes: ExitStack) -> None:
         for name, ours in _OURS.items():
             if theirs := getattr(extension, name, None):
                 changes.callback(setattr, extension, name, theirs)
-                setattr(extension, name, torch.compiler.disable(partial(_function, ours, theirs)))
+                setattr(extension, name, uncompiled(partial(_function, ours, theirs)))
             if hasattr(torch.ops.detectron2, name):
                 for device in ("CPU", "CUDA"):
                     override(library, name, device, ours)

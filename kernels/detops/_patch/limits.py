@@ -1,7 +1,7 @@
 """Which calls detops can serve. The patched library gets the rest, so a bad argument raises its own error."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from numbers import Integral
 from typing import Any
@@ -19,6 +19,9 @@ _COUNTS: Any = (int, Integral, Tensor, torch.SymInt)
 _MAX_SAMPLING_RATIO = 2**20
 _MAX_ROTATED_RATIO = 2**10
 _MAX_SIDE = 2**24
+
+uncompiled: Callable[[Callable[..., Any]], Callable[..., Any]] = torch.compiler.disable
+"""torch.compile steps out of its graph for such a function, as it does for an extension's."""
 
 
 @cache

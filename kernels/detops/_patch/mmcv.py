@@ -21,7 +21,14 @@ from detops._arguments import is_tracing
 from detops._autograd import call_below_autograd
 from detops._library import call, ops
 from detops._nms import SOFT_METHODS
-from detops._patch.limits import serves_gradient, serves_nms, serves_overlaps, serves_pooling, serves_rotated_nms
+from detops._patch.limits import (
+    serves_gradient,
+    serves_nms,
+    serves_overlaps,
+    serves_pooling,
+    serves_rotated_nms,
+    uncompiled,
+)
 
 _KNOWN = (1, 3, 2), (3,)  # from and before these releases, the extension has the calls and conventions below
 _RADIANS = 180 / math.pi
@@ -118,7 +125,7 @@ def _roi_align_rotated_backward(grad: Tensor, rois: Tensor, grad_input: Tensor, 
     return _pull_back(ops.roi_align_rotated_backward, 6, grad, rois, grad_input, _rotated(named))
 
 
-_OURS: dict[str, dict[str, Callable[..., Any]]] = {
+_OURS: dict[str, dict[str, Any]] = {
     "nms": {"nms": _nms, "softnms": _soft_nms, "nms_rotated": _nms_rotated},
     "box_iou_rotated": {"box_iou_rotated": _box_iou_rotated},
     "roi_align": {"roi_align_forward": _roi_align, "roi_align_backward": _roi_align_backward},
@@ -136,12 +143,12 @@ def _function(ours: Callable[..., Any], extension: ModuleType, name: str, *args:
 
 
 class _Extension:
-    """mmcv's extension, with some functions diverted. torch.compile steps out for them, as it does for mmcv's."""
+    """mmcv's extension, with some functions diverted."""
 
     def __init__(self, theirs: ModuleType, ours: dict[str, Callable[..., Any]]) -> None:
         self._theirs = theirs
         for name, function in ours.items():
-            setattr(self, name, torch.compiler.disable(partial(_function, function, theirs, name)))
+            setattr(self, name, uncompiled(partial(_function, function, theirs, name)))
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._theirs, name)
