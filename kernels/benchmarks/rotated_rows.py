@@ -100,7 +100,7 @@ def _hard_rows() -> Iterator[Row]:
         for count in (1000, 20_000):
             make = partial(_nms, partial(scene, count), threshold)
             yield _row("rotated, hard", f"nms, {name} {count:,}", make, on_cpu=count == 1000)
-    yield _row("rotated, hard", "IoU, one centre 1,000 x 1,000", partial(_iou, workloads.star, 1000, 1000))
+    yield _row("rotated, hard", "IoU, one centre 300 x 300", partial(_iou, workloads.star, 300, 300))
     for side in (32, 4):
         for backward, direction in DIRECTIONS.items():
             make = partial(_roi_align, partial(workloads.piled, 1000, 4 * side), 7, 2, "", backward)
@@ -116,9 +116,9 @@ def _rows(seed: int) -> Iterator[Row]:
     def proposals(count: int) -> tuple[Tensor, Tensor]:
         return _turned(partial(workloads.detections, "proposals", count, seed=seed))
 
-    for rows, columns in ((100, 200_000), (2000, 2000)):
+    for rows, columns in ((100, 200_000), (2000, 2000), (100, 2000)):
         make = partial(_iou, proposals, rows, columns)
-        yield _row("box_iou_rotated", f"{rows:,} x {columns:,}", make, on_cpu=rows == columns)
+        yield _row("box_iou_rotated", f"{rows:,} x {columns:,}", make, on_cpu=rows * columns < 10**6)
     for backward, direction in DIRECTIONS.items():
         for count, bins, ratio, form in (
             (1000, 7, 2, ""),
