@@ -92,7 +92,8 @@ def _path_of_added(snapshot: Snapshot, installed: bool) -> str:
     if earlier := next(filter(opening.is_added, python), None):
         return earlier
     awaited = (opening.imported_by(data.decode(errors="replace")) for data in python.values())
-    digest = hashlib.sha256(b"".join(data for _, data in sorted(python.items()))).hexdigest()[:6]
+    code = b"".join(data for _, data in sorted(python.items()))
+    digest = hashlib.sha256(b"listed" + code).hexdigest()[:6]  # not the name of a clone's module that has no list
     module = next(filter(None, awaited), f"{ADDED_FOLDER}_{digest}")
     installed |= any(name in snapshot.files for name in ("setup.py", "setup.cfg", "pyproject.toml"))
     tops = Counter(found[0] for name in python if (found := re.match(r"(?:src/)?(?!tests?/)\w+/", name)))

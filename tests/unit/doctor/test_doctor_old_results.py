@@ -52,6 +52,7 @@ def mended(root, files):
         ("torch==1.1.0", "return 1 - (best(x) > 0)", "1 - (best(x) > 0)", "(best(x) > 0).logical_not()"),
         ("torch==1.2.0", "return F.grid_sample(x, n)", "n)\n", "n, align_corners=True)\n"),
         ("torch==1.2.0", "return F.affine_grid(\n    x,\n    n,\n)", "  n,\n", "  n,\n        align_corners=True,\n"),
+        ("torch==2.1.0", "torch.onnx.export(x, n, 'a')", "'a')", "'a', dynamo=False)"),
         ("torch==0.4.1", "return F.dropout(x)", "(x)", "(x, training=False)"),
         ("torch==0.3.1", "return F.upsample(x, n, mode='bilinear')", "r')", "r', align_corners=True)"),
         ("torch==0.3.1", "if not x.size():\n    return 0", "size", "numel"),
