@@ -22,9 +22,10 @@ from opforge.revive.environment.deciding import decide
 from opforge.revive.environment.given import read_given
 from opforge.revive.environment.lacking import lacking
 from opforge.revive.environment.lock import read_lock
+from opforge.revive.environment.scripts import scripts_in
 from opforge.revive.environment.shelf import Release
 from opforge.revive.environment.torches import choose_torch
-from opforge.revive.environment.wants import Wants, day_of, scripts_in
+from opforge.revive.environment.wants import Wants, day_of
 from opforge.tree.snapshot import Snapshot
 from support import CATALOG
 

@@ -16,8 +16,9 @@ if TYPE_CHECKING:
     from opforge.base.settings import Settings
     from opforge.catalog.load import Catalog
     from opforge.catalog.targets import Target
+    from opforge.revive.environment.libraries import Libraries
     from opforge.revive.report import Revival
-    from opforge.revive.run import Request, Tools
+    from opforge.revive.request import Request, Tools
 
 
 @dataclass(frozen=True)
@@ -57,9 +58,8 @@ def prepare_and_try(request: "Request", asked: Asked, settings: "Settings", tool
     from opforge.cli.display import waiting
     from opforge.revive import output, writing
     from opforge.revive.environment.given import read_given
-    from opforge.revive.environment.libraries import Libraries
-    from opforge.revive.environment.supply import Wish
     from opforge.revive.preparing import Preparation
+    from opforge.revive.request import Wish
     from opforge.revive.trial.run import Trier, summary
 
     wheels = asked.wheels and asked.wheels.expanduser().absolute()
@@ -67,9 +67,8 @@ def prepare_and_try(request: "Request", asked: Asked, settings: "Settings", tool
         raise InvalidInput(f"--wheels: there is no folder {asked.wheels}. `--env --out FOLDER` fills one.")
     givens = tuple(read_given(text, request.root) for text in asked.extra)
     wish = Wish(request.python, request.targets[0], givens, wheels, request.written_for)
-    builders = partial(reviving.build_here, settings, tools.catalog, scratch), partial(_build_there, settings, scratch)
-    libraries = Libraries(settings, tools, *builders, request.variables)
-    preparation = Preparation(request, wish, libraries, partial(waiting, settings), asked.command)
+    libraries = partial(_libraries, settings, tools, scratch, request.variables)
+    preparation = Preparation(request, wish, tools, libraries, partial(waiting, settings), asked.command)
     with writing.locked(request.root, err.print):
         report = preparation.prepare()
     trier = Trier(preparation, report, _say)
@@ -83,6 +82,13 @@ def prepare_and_try(request: "Request", asked: Asked, settings: "Settings", tool
     if report.trial and (report.trial.changes or not preparation.was_ready):
         _say(summary(report.trial))
     return report
+
+
+def _libraries(settings: "Settings", tools: "Tools", scratch: Path, variables: dict[str, str]) -> "Libraries":
+    from opforge.revive.environment.libraries import Libraries
+
+    here = partial(reviving.build_here, settings, tools.catalog, scratch)
+    return Libraries(settings, tools, here, partial(_build_there, settings, scratch), variables)
 
 
 def _say(text: str) -> None:

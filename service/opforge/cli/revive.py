@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from opforge.model.terms import Abi
     from opforge.revive.proposal import Wanted
     from opforge.revive.report import Revival
-    from opforge.revive.run import Request
+    from opforge.revive.request import Request
 
 _EXIT_CODES = {"clean": 0, "failed": 1, "blocked": BLOCKED}
 _ABIS: dict[str, "Abi"] = {"portable": "portable", "classic": "classic"}
@@ -75,8 +75,7 @@ def revive(
     from opforge.catalog.load import load_catalog
     from opforge.project.age.given import read_given
     from opforge.project.build import variables
-    from opforge.revive.proposal import Wanted
-    from opforge.revive.run import Request
+    from opforge.revive.request import Request
 
     settings = load_settings(engine=engine, server=server)
     catalog = load_catalog(settings.catalog)
@@ -102,6 +101,8 @@ def revive(
     if undo:
         _undo(root, interpreter, as_json)
     elif dry_run:
+        from opforge.revive.proposal import Wanted
+
         wanted = Wanted(
             _targets(named, catalog, python)[0], chosen or "portable", variables.given(build_env or ()), given
         )
@@ -147,7 +148,7 @@ def _targets(named: list[str], catalog: "Catalog", python: Path | None) -> list[
 def _revive(
     request: "Request", asked: environments.Asked | None, settings: "Settings", catalog: "Catalog"
 ) -> "Revival":
-    from opforge.revive import run, writing
+    from opforge.revive import writing
 
     options.make_folder(request.root)
     with tempfile.TemporaryDirectory() as scratch:
@@ -155,6 +156,8 @@ def _revive(
         tools = reviving.tools(settings, catalog, folder)
         if asked:
             return environments.prepare_and_try(request, asked, settings, tools, Path(scratch))
+        from opforge.revive import run
+
         with writing.locked(request.root):
             return run.revive(request, tools)
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from opforge.pipeline.plan import Plan
     from opforge.project.build.following import Followed
     from opforge.project.build.following import Job as ToFollow
-    from opforge.revive.run import Tools
+    from opforge.revive.request import Tools
 
 _FOR_A_LOCAL_BUILD = {"home", "engine", "environments", "catalog", "base_image", "conda_channel", "hipcc", "ca_bundle"}
 _LIMITS = {
@@ -27,7 +27,7 @@ _LIMITS = {
 
 
 def tools(settings: "Settings", catalog: "Catalog", out: Path) -> "Tools":
-    from opforge.revive.run import Tools
+    from opforge.revive.request import Tools
 
     return Tools(catalog, partial(follow, settings, catalog), partial(_build, settings, catalog, out), err.print)
 

@@ -1,40 +1,45 @@
 """`--env`: the environment first, and then the checkout's own revival, in that environment's Python."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from opforge.project.revived import RECORD, earlier_record, stale_libraries
-from opforge.revive import journal, last_run, readiness, run, writing
+from opforge.revive import journal, last_run, readiness, writing
 from opforge.revive.environment import folder
-from opforge.revive.environment.choosing import Chosen
-from opforge.revive.environment.libraries import Libraries
 from opforge.revive.environment.lock import LOCK_FILE
-from opforge.revive.environment.shelf import copy_out
-from opforge.revive.environment.supply import Change, Supplier, Wish
-from opforge.revive.environment.wants import scripts_in
-from opforge.revive.environment.workshop import Working
+from opforge.revive.environment.scripts import scripts_in
 from opforge.revive.moves import current_journal
-from opforge.revive.python import UserPython, import_problems
+from opforge.revive.python import UserPython, import_problems, link_names
 from opforge.revive.readiness import Ready
 from opforge.revive.report import NotInstalled, Package, Revival
+from opforge.revive.request import Request, Tools, Wish
 from opforge.tree.own_code import own_code
 from opforge.tree.snapshot import Snapshot, take_snapshot
+
+if TYPE_CHECKING:
+    from opforge.revive.environment.choosing import Chosen
+    from opforge.revive.environment.libraries import Libraries
+    from opforge.revive.environment.supply import Change, Supplier
+    from opforge.revive.environment.workshop import Working
 
 
 @dataclass
 class Preparation:
-    """Its methods are called with the checkout's lock held."""
+    """Its methods are called with the checkout's lock held. What a ready checkout does not need is imported late."""
 
-    request: run.Request
+    request: Request
     wish: Wish
-    libraries: Libraries
+    tools: Tools
+    libraries: Callable[[], Libraries]
     working: Working
     command: Sequence[str]
 
     def __post_init__(self) -> None:
-        self.root, self.tools = self.request.root, self.libraries.tools
-        self.was_ready = False
+        self.root, self.was_ready = self.request.root, False
 
     @cached_property
     def _snapshot(self) -> Snapshot:
@@ -46,7 +51,9 @@ class Preparation:
 
     @cached_property
     def supplier(self) -> Supplier:
-        return Supplier(self._snapshot, self._scripts, self.wish, self.libraries, self.working)
+        from opforge.revive.environment.supply import Supplier
+
+        return Supplier(self._snapshot, self._scripts, self.wish, self.libraries(), self.working)
 
     @cached_property
     def chosen(self) -> Chosen:
@@ -62,6 +69,8 @@ class Preparation:
         if ready and is_revived and not self.request.out and all(x.abi != "classic" for x in ready.report.modules):
             report = self._linked_again(ready.report)
         else:
+            from opforge.revive import run
+
             python = folder.python_in(self.root)
             report = run.revive(replace(self.request, python=python, scripts=self._scripts), self.tools)
         now, outputs = take_snapshot(self.root), ready.outputs if ready else []
@@ -95,7 +104,7 @@ class Preparation:
     def _finish(self, ready: Ready, chosen: Chosen) -> Revival:
         report = ready.report
         if out := self.request.out:
-            copy_out((made.wheel for made in chosen.made.values()), out)
+            self.supplier.workshop.shelf.copy_out((made.wheel for made in chosen.made.values()), out)
         wheels = [str(out / made.wheel.path.name) for made in chosen.made.values()] if out else []
         report = report.model_copy(
             update={
@@ -153,7 +162,7 @@ class Preparation:
     def _linked_again(self, report: Revival, *, try_them: bool = True) -> Revival:
         """The code is as it was revived, maybe on another machine. So no build script has to run."""
         user, record = UserPython(folder.python_in(self.root)), earlier_record(self.root)
-        notes = list(dict.fromkeys([*report.notes, *run.link_names(user, self.root, record)]))
+        notes = list(dict.fromkeys([*report.notes, *link_names(user, self.root, record)]))
         tried = {x.path: x.name if x.name in record.exports else None for x in report.modules if x.path and x.imports}
         problems = import_problems(user.path, self.root, tried) if tried and try_them else {}
         modules = [

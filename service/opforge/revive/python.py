@@ -1,7 +1,7 @@
 """The user's Python: whether it can serve, making a checkout's names known to it, and trying the modules in it."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 from importlib.metadata import distributions
@@ -15,6 +15,7 @@ from opforge.base.errors import InvalidInput
 from opforge.base.settings import INJECTED
 from opforge.catalog.toolchains import STABLE_PYTHON, STABLE_TORCH, OwnTorch
 from opforge.host.pythons import Installation, NoAnswer, ask, has_module, not_python, probe_python
+from opforge.project.revived import Record
 from opforge.revive import writing
 from opforge.revive.own_torch import read_own_torch
 
@@ -69,6 +70,19 @@ class UserPython:
         """All about it that a revival's result depends on."""
         links = [writing.read(self.site, name) for name in (f"{_FINDER}.py", _link_file(root))]
         return [str(self.path), self.version, sorted(self.installed().items()), links, os.access(self.site, os.W_OK)]
+
+
+def link_names(user: UserPython, root: Path, record: Record) -> Iterator[str]:
+    elsewhere = "From outside the checkout's root, its packages import only with that folder in PYTHONPATH."
+    try:
+        if not record.exports:
+            unlink(user.site, root)
+        elif user.has_torch:
+            link(user.site, root, record.exports)
+        else:  # this is not where the repository will run
+            yield elsewhere
+    except OSError as error:
+        yield f"{user.site} cannot be written ({error.strerror}). {elsewhere}"
 
 
 def link(site: Path, root: Path, names: Iterable[str]) -> None:

@@ -2,61 +2,30 @@
 
 import shlex
 import sys
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from opforge.base.settings import PACKAGE
 from opforge.catalog.load import Catalog
 from opforge.catalog.sources import CYTHON, RECIPE_FILE
-from opforge.catalog.targets import Target
 from opforge.mend.opening import is_added
-from opforge.model.terms import Abi
-from opforge.project.age import Given
 from opforge.project.age.estimate import age_of
 from opforge.project.age.kept import AGE_FILE
-from opforge.project.build.following import Follow
-from opforge.project.revived import RECORD, Builder, Record, earlier_record, stale_libraries
+from opforge.project.revived import RECORD, Builder, earlier_record, stale_libraries
 from opforge.revive import journal, last_run, writing
 from opforge.revive.assessment import assess
-from opforge.revive.building import Result, Reviver, RunPlan
+from opforge.revive.building import Result, Reviver
 from opforge.revive.journal import State
 from opforge.revive.moves import current_journal
 from opforge.revive.outcome import Outcome, outcome
 from opforge.revive.proposal import Proposal, Wanted, propose
-from opforge.revive.python import UserPython, link, unlink
+from opforge.revive.python import UserPython, link_names
 from opforge.revive.report import Revival
+from opforge.revive.request import Request, Tools
 from opforge.tree.snapshot import Kind, Snapshot, kind_of, take_snapshot
 
 _ROUNDS = 3
-
-
-@dataclass(frozen=True)
-class Request:
-    root: Path
-    python: Path
-    targets: list[Target]
-    """The first one's libraries go into the checkout."""
-    abi: Abi | None
-    out: Path | None
-    """Where the wheels are wanted."""
-    server: str | None
-    variables: dict[str, str]
-    """For the build scripts."""
-    settings: dict[str, str] = field(repr=False)
-    """Those that opforge needs to build a `load` later. The result is the same on any engine and in any home."""
-    written_for: Given = field(default_factory=dict, repr=False)
-    """The checkout keeps it, so a later run without it is the same run."""
-    scripts: tuple[str, ...] = ()
-    """The files that the user's command runs."""
-
-
-@dataclass(frozen=True)
-class Tools:
-    catalog: Catalog
-    follow: Follow
-    build: RunPlan
-    say: Callable[[str], None]
 
 
 @dataclass(frozen=True)
@@ -182,19 +151,6 @@ def _to_commit(now: Snapshot) -> Iterator[str]:
 def _taken_names(catalog: Catalog, user: UserPython) -> set[str]:
     ours = [package for recipe, _ in catalog.recipes.values() for package in recipe.packages]
     return {Path(path).name for path in (*ours, *user.installed())}
-
-
-def link_names(user: UserPython, root: Path, record: Record) -> Iterator[str]:
-    elsewhere = "From outside the checkout's root, its packages import only with that folder in PYTHONPATH."
-    try:
-        if not record.exports:
-            unlink(user.site, root)
-        elif user.has_torch:
-            link(user.site, root, record.exports)
-        else:  # this is not where the repository will run
-            yield elsewhere
-    except OSError as error:
-        yield f"{user.site} cannot be written ({error.strerror}). {elsewhere}"
 
 
 def _notes(proposal: Proposal, results: list[Result]) -> Iterator[str]:

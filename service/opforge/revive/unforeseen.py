@@ -24,7 +24,7 @@ from opforge.project.build.following import Job
 from opforge.project.build.scripts import Entry
 from opforge.revive.building import Reviver
 from opforge.revive.python import UserPython
-from opforge.revive.run import Tools
+from opforge.revive.request import Tools
 from opforge.tree.files import walk
 from opforge.tree.includes import Includes
 from opforge.tree.snapshot import Snapshot

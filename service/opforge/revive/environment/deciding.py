@@ -121,7 +121,7 @@ def _is_a_range(need: Need) -> bool:
 
 def _of_its_day(left: Sequence[Release], day: date | None) -> tuple[Release, str]:
     if day and (release := on_day(left, day)):
-        return release, f"the release of the project's day, in {day:%B %Y}"
+        return release, f"the one that was current in {day:%B %Y}"
     return left[-1], "the newest"
 
 

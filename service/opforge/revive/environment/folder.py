@@ -1,5 +1,7 @@
 """The virtual environment in a checkout. A new one is made beside the old, and takes its place in one step."""
 
+from __future__ import annotations
+
 import fcntl
 import json
 import os
@@ -8,6 +10,7 @@ import uuid
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from opforge.base import archives
 from opforge.base.atomic import write_atomically
@@ -15,11 +18,13 @@ from opforge.base.errors import Conflict
 from opforge.base.settings import INJECTED
 from opforge.model.terms import Frozen
 from opforge.revive import writing
-from opforge.revive.environment.base import Base
-from opforge.revive.environment.lock import Edit
-from opforge.revive.environment.uv import Uv
-from opforge.revive.environment.wheel_files import WheelFile
 from opforge.tree.files import STATE_FOLDER
+
+if TYPE_CHECKING:
+    from opforge.revive.environment.base import Base
+    from opforge.revive.environment.lock import Edit
+    from opforge.revive.environment.uv import Uv
+    from opforge.revive.environment.wheel_files import WheelFile
 
 ENVIRONMENT = f"{STATE_FOLDER}/env"
 """A link to one of the folders in `ALL`."""

@@ -19,7 +19,7 @@ from opforge.model.terms import Abi
 from opforge.pipeline.cache import Cache
 from opforge.pipeline.plan import Plan, make_plan
 from opforge.revive.environment.base import Base
-from opforge.revive.run import Tools
+from opforge.revive.request import Tools
 from opforge.store.database import Database
 
 BuildHere = Callable[[Plan], tuple[Job, Path | None]]

@@ -142,6 +142,13 @@ class Shelf:
         write_atomically(note, f"{made.path.name} {made.sha256}".encode())
         return made
 
+    @staticmethod
+    def copy_out(wheels: Iterable[WheelFile], folder: Path) -> None:
+        for wheel in wheels:
+            if not ((copy := folder / wheel.path.name).is_file() and _hash(copy) == wheel.sha256):
+                with wheel.path.open("rb") as file:
+                    write_atomically(copy, file)
+
     def _index_of(self, name: str, version: Version) -> Index:
         is_other_build = name.startswith("torch") and (version.local or "").startswith("cu")
         return Index(f"{TORCH_INDEX}/{version.local}", self.index.certificates) if is_other_build else self.index
@@ -166,13 +173,6 @@ def linked_folders() -> list[Path]:
     """Those in which pip or uv would look for wheels."""
     listed = f"{os.environ.get('PIP_FIND_LINKS', '')} {os.environ.get('UV_FIND_LINKS', '').replace(',', ' ')}"
     return [path.absolute() for word in listed.split() if (path := Path(word.removeprefix("file://"))).is_dir()]
-
-
-def copy_out(wheels: Iterable[WheelFile], folder: Path) -> None:
-    for wheel in wheels:
-        if not ((copy := folder / wheel.path.name).is_file() and _hash(copy) == wheel.sha256):
-            with wheel.path.open("rb") as file:
-                write_atomically(copy, file)
 
 
 def _hash(path: Path) -> str:

@@ -10,7 +10,6 @@ from pathlib import Path
 from packaging.version import Version
 
 from opforge.base.errors import InvalidInput
-from opforge.catalog.targets import Target
 from opforge.host.machine import find_cards
 from opforge.library.index import usual_index
 from opforge.project import age
@@ -20,7 +19,6 @@ from opforge.revive.environment import folder, torches
 from opforge.revive.environment.base import Base
 from opforge.revive.environment.choosing import Chooser, Chosen
 from opforge.revive.environment.deciding import Decision
-from opforge.revive.environment.given import Given
 from opforge.revive.environment.libraries import Libraries
 from opforge.revive.environment.lock import LOCK_FILE, Lock, as_toml, read_lock
 from opforge.revive.environment.shelf import Shelf, linked_folders
@@ -28,18 +26,8 @@ from opforge.revive.environment.uv import Uv
 from opforge.revive.environment.wants import Want, Wants, day_of
 from opforge.revive.environment.workshop import Working, Workshop
 from opforge.revive.moves import current_journal
+from opforge.revive.request import Wish
 from opforge.tree.snapshot import Snapshot
-
-
-@dataclass(frozen=True)
-class Wish:
-    """What the options say of the environment."""
-
-    python: Path
-    target: Target
-    givens: tuple[Given, ...]
-    wheels: Path | None
-    written_for: age.Given
 
 
 @dataclass(frozen=True)

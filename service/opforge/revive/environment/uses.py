@@ -85,6 +85,11 @@ class Uses:
         is_beside = importer and not self._is_in_a_package(importer) and folder_of(importer) in map(folder_of, real)
         return bool(is_beside) or any(map(self._may_be_on_the_path, real)) or module in self.built
 
+    @property
+    def at_the_start(self) -> list[str]:
+        """The full names without which the work cannot start."""
+        return [name for use in self.modules.values() for name, weight in use.names.items() if weight is Weight.CERTAIN]
+
     def home_of(self, module: str) -> str | None:
         """The one folder from which that module of the project can be imported."""
         places = [x for x in self._places.get(module, ()) if self._is_importable(x) and not self._is_in_a_package(x)]

@@ -2,11 +2,10 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from functools import cached_property
-from itertools import pairwise
 
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
@@ -26,7 +25,6 @@ from opforge.tree.snapshot import Snapshot
 
 _A_FREEZE = 40
 """A list with more exact pins than this is all that its author had installed."""
-_UNKNOWN_FOLDER = re.compile(r"^.*(?:[$)}]\w*|\.)/|^/")
 _LONGEST_USE = timedelta(days=730)
 
 
@@ -116,7 +114,7 @@ class Wants:
             if isinstance(want, Want) and self._is_due(want, use.weight):
                 wanted[want.name] = _joined(wanted.get(want.name), want)
             elif use.files:
-                left.append(want if isinstance(want, Unsupplied) else Unsupplied(module, _not_due(use), want.name))
+                left.append(want if isinstance(want, Unsupplied) else Unsupplied(module, want.why, want.name))
         has_unknown = any(each.is_essential for each in left)
         for name, needs in self._needs.items():
             want = self.for_name(name, f"{needs[0].place} names it")
@@ -183,24 +181,6 @@ def day_of(snapshot: Snapshot, age: Age) -> date | None:
     return day if day < HORIZON else None
 
 
-def scripts_in(command: Collection[str], snapshot: Snapshot) -> list[str]:
-    """The project's files that a command runs, also through `-m` and through its shell scripts."""
-
-    def named(words: Collection[str], suffix: str) -> Iterator[str]:
-        ends = tuple("/" + _UNKNOWN_FOLDER.sub("", word) for word in words if word.endswith(suffix))
-        return (name for name in snapshot.files if name.endswith(suffix) and _is_meant(f"/{name}", ends))
-
-    words = [word for part in command for word in part.split()]
-    for script in list(named(words, ".sh")):
-        words += re.findall(r"[^\s\"']+", snapshot.files[script].decode(errors="replace"))
-    modules = [f"{name.replace('.', '/')}.py" for flag, name in pairwise(words) if flag == "-m"]
-    return sorted(named([*words, *modules], ".py"))
-
-
-def _is_meant(path: str, ends: tuple[str, ...]) -> bool:
-    return path.endswith(ends) or any(end.endswith(path) for end in ends)
-
-
 def _as_on_the_index(need: Need) -> Need:
     """A well-known package whose repository is cloned, at a release's tag or at none, is that release."""
     name = facts.index_name(need.name)
@@ -226,7 +206,3 @@ def _joined(first: Want | None, second: Want) -> Want:
         return second
     main = second if second.is_essential and not first.is_essential else first
     return replace(main, needs=tuple(dict.fromkeys(first.needs + second.needs)), modules=first.modules + second.modules)
-
-
-def _not_due(use: Use) -> str:
-    return f"{use.place} imports it, and the work can start without that"

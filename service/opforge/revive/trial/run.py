@@ -10,19 +10,21 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from opforge.base.errors import InvalidInput, OpforgeError
 from opforge.base.words import counted
 from opforge.host.command import Ended, run_command
 from opforge.host.pythons import NoAnswer, ask
 from opforge.revive import writing
-from opforge.revive.environment import facts, folder
-from opforge.revive.environment.uses import Weight
+from opforge.revive.environment import folder
 from opforge.revive.preparing import Preparation
 from opforge.revive.report import NotInstalled, Revival, Trial
 from opforge.revive.trial.causes import cause_of
 from opforge.revive.trial.errors import Error, Note, last_errors, read_notes
-from opforge.revive.trial.remedies import Remedies
+
+if TYPE_CHECKING:
+    from opforge.revive.trial.remedies import Remedies
 
 EARLY = 300
 """Seconds. A later restart could waste hours, or write over results, so it is the user's to make."""
@@ -52,12 +54,11 @@ class Trier:
 
     def try_imports(self) -> Revival:
         """With no command, what the work imports as it starts stands in for one."""
-        uses = self.preparation.supplier.project.uses.modules
+        starting = self.preparation.supplier.project.uses.at_the_start
         problems: dict[str, str | None] = {}
         for _ in range(MOST_RESTARTS + 1):
             owners = {x: name for name, made in self.preparation.chosen.made.items() for x in made.wheel.modules}
-            names = [x for use in uses.values() for x, weight in use.names.items() if weight is Weight.CERTAIN]
-            began, names = time.time(), [x for x in names if x.partition(".")[0] in owners or x.startswith("PIL.")]
+            began, names = time.time(), [x for x in starting if x.partition(".")[0] in owners or x.startswith("PIL.")]
             with tempfile.TemporaryDirectory() as scratch, self.preparation.working("Importing the packages"):
                 try:
                     problems = (
@@ -115,7 +116,7 @@ class Trier:
 
     def _cure_one(self, errors: list[Error], began: float) -> bool:
         preparation, advice = self.preparation, []
-        remedies = Remedies(preparation.supplier, preparation.chosen, began)
+        remedies = self._remedies(began)
         for error in errors:
             if (identity := remedies.identity(error)) in self._met:
                 advice.append(f"That is the same error again, so opforge leaves it to you: {error}")
@@ -136,9 +137,14 @@ class Trier:
             self.say(line)
         return False
 
+    def _remedies(self, began: float) -> "Remedies":
+        from opforge.revive.trial.remedies import Remedies  # slow to import, and most runs do not fail
+
+        return Remedies(self.preparation.supplier, self.preparation.chosen, began)
+
     def _say_why_not(self, error: Error, began: float) -> bool:
         """The package could not be had after all. The remedy is now advice that says why."""
-        remedy = Remedies(self.preparation.supplier, self.preparation.chosen, began).for_error(error)
+        remedy = self._remedies(began).for_error(error)
         self.say(remedy.says if remedy and remedy.is_advice else f"opforge found no package that cures this: {error}")
         return False
 
@@ -162,7 +168,7 @@ def _with_imports(report: Revival, problems: dict[str, str | None], owners: dict
     seen: dict[str | None, bool] = {}
     failed: dict[str, NotInstalled] = {}
     for name, problem in problems.items():
-        owner = owners.get(module := facts.module_key(name))
+        owner = owners.get(module := name.partition(".")[0])
         seen[owner] = seen.get(owner, True) and not problem
         if problem:
             why = f"{name} does not import: {problem.splitlines()[0].rstrip('.')}"
