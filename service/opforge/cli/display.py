@@ -62,8 +62,9 @@ class _Waiting(TerminalProgress):
 @contextmanager
 def waiting(settings: Settings, label: str) -> Iterator[None]:
     """For a step that says nothing of itself. A log gets a line only if it takes a while."""
-    announce = threading.Timer(_SHORT_SECONDS, lambda: err.is_terminal or err.print(label))
-    announce.start()
+    announce = threading.Timer(_SHORT_SECONDS, err.print, [label])
+    if not err.is_terminal:
+        announce.start()
     try:
         with _live(_Waiting(settings, label, None)):
             yield

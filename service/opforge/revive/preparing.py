@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from opforge.host.pythons import ask
 from opforge.project.revived import RECORD, earlier_record, stale_libraries
 from opforge.revive import journal, last_run, readiness, writing
 from opforge.revive.environment import folder
@@ -74,7 +75,7 @@ class Preparation:
             python = folder.python_in(self.root)
             report = run.revive(replace(self.request, python=python, scripts=self._scripts), self.tools)
         now, outputs = take_snapshot(self.root), ready.outputs if ready else []
-        revived = self._revived(now) if report.status != "failed" else ""
+        revived = self._revived(now) if report.status != "failed" and last_run.other_inputs(now) else ""
         ready = Ready(
             report=report, files=readiness.hashes(now, outputs), outputs=outputs, revived=revived, supplied=""
         )
@@ -97,9 +98,10 @@ class Preparation:
         if ready := readiness.read_ready(self.root):
             readiness.save_ready(self.root, ready.with_outputs(take_snapshot(self.root).files))
 
-    def note(self, report: Revival) -> None:
+    def note_imports(self, report: Revival) -> None:
         if ready := readiness.read_ready(self.root):
-            readiness.save_ready(self.root, ready.model_copy(update={"report": report}))
+            seen = ready.report.model_copy(update={"packages": report.packages, "not_installed": report.not_installed})
+            readiness.save_ready(self.root, ready.model_copy(update={"report": seen}))
 
     def _finish(self, ready: Ready, chosen: Chosen) -> Revival:
         report = ready.report
@@ -122,7 +124,9 @@ class Preparation:
 
     def _not_installed(self, report: Revival, chosen: Chosen) -> Iterator[NotInstalled]:
         project, modules = self.supplier.project, {x for made in chosen.made.values() for x in made.wheel.modules}
-        others = {each.module: each for each in report.not_installed}
+        tops = sorted({each.module.partition(".")[0] for each in report.not_installed})
+        absent = ask(folder.python_in(self.root), "lacks", [x for x in tops if x.isidentifier()], with_pythonpath=True)
+        others = {each.module: each for each in report.not_installed if each.module in absent or "." in each.module}
         for name, why in chosen.lock.left_out.items():
             if name in report.missing_packages and (want := project.chosen[0].get(name)):
                 said = f"{want.why}, but it could not be had: {why.rstrip('.')}"

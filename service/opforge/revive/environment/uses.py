@@ -86,9 +86,11 @@ class Uses:
         return bool(is_beside) or any(map(self._may_be_on_the_path, real)) or module in self.built
 
     @property
-    def at_the_start(self) -> list[str]:
-        """The full names without which the work cannot start."""
-        return [name for use in self.modules.values() for name, weight in use.names.items() if weight is Weight.CERTAIN]
+    def at_the_start(self) -> dict[str, bool]:
+        """What the work may import as it starts, and whether it surely does. Those that are sure are in full."""
+        names = [item for use in self.modules.values() for item in use.names.items()]
+        likely = {name.partition(".")[0]: False for name, _ in names}
+        return likely | {name: True for name, weight in names if weight is Weight.CERTAIN}
 
     def home_of(self, module: str) -> str | None:
         """The one folder from which that module of the project can be imported."""

@@ -69,7 +69,7 @@ class Trier:
                 errors = [error for note in read_notes(Path(scratch)) for error in note.errors]
             if not self._cure(errors, began):
                 break
-        self.preparation.note(report := _with_imports(self.report, problems, owners))
+        self.preparation.note_imports(report := _with_imports(self.report, problems, owners, starting))
         return report
 
     def _once(self, command: Sequence[str], place: Path | None, output: int | None) -> tuple[Ended, list[Note]]:
@@ -164,17 +164,18 @@ def summary(trial: Trial) -> str:
     )
 
 
-def _with_imports(report: Revival, problems: dict[str, str | None], owners: dict[str, str]) -> Revival:
+def _with_imports(
+    report: Revival, problems: dict[str, str | None], owners: dict[str, str], is_sure: dict[str, bool]
+) -> Revival:
     seen: dict[str | None, bool] = {}
     failed: dict[str, NotInstalled] = {}
     for name, problem in problems.items():
         owner = owners.get(module := name.partition(".")[0])
         seen[owner] = seen.get(owner, True) and not problem
-        if problem:
+        if problem and (is_sure[name] or module not in failed):
             why = f"{name} does not import: {problem.splitlines()[0].rstrip('.')}"
-            failed.setdefault(
-                module, NotInstalled(module=module, why=why, give=f"{owner or module}==VERSION", is_essential=True)
-            )
+            give = f"{owner or module}==VERSION"
+            failed[module] = NotInstalled(module=module, why=why, give=give, is_essential=is_sure[name])
     packages = [package.model_copy(update={"imports": seen.get(package.name)}) for package in report.packages]
     others = [each for each in report.not_installed if each.module not in failed]
     return report.model_copy(update={"packages": packages, "not_installed": [*others, *failed.values()]})
