@@ -311,9 +311,11 @@ def test_what_hip_lacks_is_named(docker_site, tmp_path):
         "old.cu": "__global__ void first(int* x) { *x = __shfl(*x, 0); }",
         "graph.cu": "void f() { cudaProfilerStart(); }",
         "groups.cu": "#include <cooperative_groups.h>",
+        "fine.cu": "#ifdef __HIP__\n__global__ void f(c10::Half* x) { *x = __shfl_down(*x, 1); }\n#endif",
     }
     extensions = {name[:-3]: {"backend": "gpu", "sources": [name]} for name in files}
     done = docker_site.run("build", recipe_of(tmp_path / "op", files, **extensions), "-t", "gfx90a", "--json", status=1)
-    error = json.loads(done.stdout)["jobs"][0]["error"]
+    [job] = json.loads(done.stdout)["jobs"]
+    assert {each["extension"] for each in job["failed_libraries"]} == extensions.keys() - {"fine"}
     lacking = ["__shfl_down_sync", "__shfl over 32 lanes", "cudaProfilerStart", "cooperative_groups.h"]
-    assert re.findall(r"ROCm has no (.+?) that is known", error) == lacking
+    assert re.findall(r"ROCm has no (.+?) that is known", job["error"]) == lacking

@@ -86,6 +86,19 @@ OPFORGE_ROW(max, >)
 #include <torch/headeronly/core/TensorAccessor.h>
 #define __CUDACC__ 1
 
+// HIP 5.7 gained shuffles of __half, and with them that of a c10::Half became ambiguous. Templates yield to a source's
+// own.
+#define OPFORGE_ROW(name)                                                        \
+  template <typename T, std::enable_if_t<std::is_same_v<T, c10::Half>, int> = 0> \
+  __device__ inline T name(T value, int lane, int width = warpSize) {            \
+    return value.x = name(static_cast<unsigned>(value.x), lane, width), value;   \
+  }
+OPFORGE_ROW(__shfl)
+OPFORGE_ROW(__shfl_down)
+OPFORGE_ROW(__shfl_up)
+OPFORGE_ROW(__shfl_xor)
+#undef OPFORGE_ROW
+
 // HIP has these names too, over all of a warp's lanes. A source that knows nothing of HIP counts on 32.
 #ifdef OPFORGE_WARPS_OF_32
 #define __all(...) __all_of_32_lanes(__VA_ARGS__)
