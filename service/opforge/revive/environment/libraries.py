@@ -86,10 +86,11 @@ class Libraries:
 
 
 def _best(wheels: list[Wheel], target: Target, base: Base) -> Wheel | None:
-    """One for a card runs on the CPU too."""
+    """A portable one for an NVIDIA card runs on the CPU too. One for ROCm needs that runtime to load."""
     is_classic = any(wheel.info.abi == "classic" for wheel in wheels)
     python = base.user.environment if is_classic else Installation(base.version, base.torch or "99")
-    others = [wheel.info.architectures for wheel in wheels] if target.backend == "cpu" else []
+    for_nvidia = (x.info for x in wheels if x.info.backend == "cuda" and x.info.abi != "classic")
+    others = [info.architectures for info in for_nvidia] if target.backend == "cpu" else []
     for cards in (target.architectures, *others):
         if fitting := rank(wheels, Machine(cards, python), unverified=True).fitting:
             return fitting[0][0]

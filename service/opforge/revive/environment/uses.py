@@ -89,8 +89,9 @@ class Uses:
     def at_the_start(self) -> dict[str, bool]:
         """What the work may import as it starts, and whether it surely does. Those that are sure are in full."""
         names = [item for use in self.modules.values() for item in use.names.items()]
-        likely = {name.partition(".")[0]: False for name, _ in names}
-        return likely | {name: True for name, weight in names if weight is Weight.CERTAIN}
+        likely = [name.partition(".")[0] for name, _ in names]
+        sure = {name: True for name, weight in names if weight is Weight.CERTAIN}
+        return sure | {name: False for name in likely if name not in sure}
 
     def home_of(self, module: str) -> str | None:
         """The one folder from which that module of the project can be imported."""

@@ -11,7 +11,7 @@ from typing import Literal
 
 from opforge.base import archives
 from opforge.base.errors import InvalidInput, NotInstalled, StepFailed
-from opforge.catalog.targets import Target, fit
+from opforge.catalog.targets import Target, backend_of, fit
 from opforge.library.fetching import Fetched, fetch, from_archive, read_folder
 from opforge.library.origins import BUILD_SCRIPTS, Archive, Folder, GitUrl, Place, place_of
 from opforge.library.packing import PurePython
@@ -132,7 +132,9 @@ class Workshop:
 
     def _serves(self, wheel: lock.Wheel) -> bool:
         has_the_cards = wheel.cards is None or all(fit(card, wheel.cards) for card in self.target.architectures)
-        return self.base.rank(wheel.name) is not None and has_the_cards and wheel.torch in (None, self.base.torch)
+        loads = self.target.backend == "rocm" or all(backend_of(card) != "rocm" for card in wheel.cards or ())
+        is_for_this_python = self.base.rank(wheel.name) is not None and wheel.torch in (None, self.base.torch)
+        return is_for_this_python and has_the_cards and loads
 
     def _is_for_another_torch(self, wheel: WheelFile) -> bool:
         """A library that links torch's C++ loads only in the release that it was compiled against."""
