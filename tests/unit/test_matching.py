@@ -1,4 +1,5 @@
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import pytest
 
@@ -6,6 +7,7 @@ from opforge.catalog.matching import Machine, rank, torch_problem
 from opforge.host.pythons import Installation
 from opforge.model.builds import Wheel
 from opforge.pipeline.render import build_info
+from opforge.revive.environment.libraries import best_wheel
 from support import CATALOG, tiny_plan
 
 CU130 = Installation("3.12.3", "2.11.0+cu130", "13.0", None, ("sm_75", "sm_80", "sm_86", "sm_90a", "compute_120"))
@@ -34,6 +36,13 @@ def test_the_closest_code_wins_and_each_refusal_has_a_reason():
     assert refused == dict.fromkeys(["1.0+cpu", "1.0+sm90", "1.0+gfx90a"], "it has no code for sm_86")
     assert ranked(wheels)[0] == ["1.0+cpu"]
     assert ranked([wheel("cpu", [])])[1]["1.0+cpu"].startswith("not verified for the CPU")
+
+
+def test_an_environment_for_the_cpu_takes_a_library_for_nvidia_and_none_for_rocm():
+    python, cpu = SimpleNamespace(version="3.12.3", torch="2.11.0"), CATALOG.targets["cpu"]
+    assert best_wheel([wheel("gfx90a"), wheel("sm_90")], cpu, python).info.target == "sm_90"
+    assert best_wheel([wheel("gfx90a")], cpu, python) is None
+    assert best_wheel([wheel("cpu"), wheel("sm_90")], CATALOG.targets["sm_86"], python) is None
 
 
 def test_mixed_cards_get_the_all_in_one_wheel_once_it_is_verified_for_each():

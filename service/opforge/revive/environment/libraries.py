@@ -40,7 +40,7 @@ class Libraries:
         """Only of a release has a server checked the source itself, so no other wheel is taken from one."""
         for source in self._sources(from_others=origin.kind == "index"):
             same = [wheel for wheel in source.wheels() if self._is_of(wheel, origin) and not wheel.damaged]
-            if wheel := _best(same, target, base):
+            if wheel := best_wheel(same, target, base):
                 where = "from the cache" if isinstance(source, FromHome) else "from the server"
                 self.tools.say(f"{wheel.filename} was built from this very source, and is taken {where}.")
                 return wheel, source.download(wheel)
@@ -85,7 +85,7 @@ class Libraries:
         return FromHome(self.settings)
 
 
-def _best(wheels: list[Wheel], target: Target, base: Base) -> Wheel | None:
+def best_wheel(wheels: list[Wheel], target: Target, base: Base) -> Wheel | None:
     """A portable one for an NVIDIA card runs on the CPU too. One for ROCm needs that runtime to load."""
     is_classic = any(wheel.info.abi == "classic" for wheel in wheels)
     python = base.user.environment if is_classic else Installation(base.version, base.torch or "99")
