@@ -95,6 +95,14 @@ def oriented_rcnn(image: Tensor, boxes: Tensor, labels: Tensor) -> Detector:
     model = models.build_detector(cfg.model)
     model.init_weights()
     _as_if_trained(model.to(image.device), "bn3", "fc_cls")
+    head, get_bboxes = model.roi_head.bbox_head, model.roi_head.bbox_head.get_bboxes
+
+    def on_the_device(*args: Any, **kwargs: Any) -> Any:
+        """mmrotate makes its labels on the default device, and today's torch will not index those from a card."""
+        with image.device:
+            return get_bboxes(*args, **kwargs)
+
+    head.get_bboxes = on_the_device
     shape = *image.shape[1:], 3
     metas = [{"img_shape": shape, "pad_shape": shape, "ori_shape": shape, "scale_factor": 1.0}]
     truth = torch.column_stack([boxes[:, :4], boxes[:, 4].deg2rad()])

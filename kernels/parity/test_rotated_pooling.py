@@ -50,7 +50,7 @@ def test_quarter_turns_give_upright_pooling_turned(device):
         angles = torch.full((12,), 90.0 * turns, device=device)
         boxes = torch.column_stack([upright[:, 0], centres, sizes.roll(turns, 1), angles])
         pooled = detops.roi_align_rotated(features, boxes, 4, 1.0, 2).cpu()
-        torch.testing.assert_close(pooled.rot90(turns, (2, 3)), expected, rtol=0, atol=2e-5)
+        assert (pooled.rot90(turns, (2, 3)) - expected).abs().max() < 2e-5
 
 
 def test_odd_boxes(rotated_align_variant):
