@@ -6,6 +6,7 @@ The one for mmcv is mmrotate's.
 
 import argparse
 import importlib
+import logging
 import statistics
 import time
 from collections.abc import Callable
@@ -93,6 +94,7 @@ def oriented_rcnn(image: Tensor, boxes: Tensor, labels: Tensor) -> Detector:
     cfg = mmcv.Config.fromfile(str(configs / "oriented_rcnn" / "oriented_rcnn_r50_fpn_1x_dota_le90.py"))
     cfg.model.backbone.init_cfg = None
     model = models.build_detector(cfg.model)
+    logging.getLogger("mmcv").addFilter(lambda record: record.levelno > logging.INFO)  # it names every weight
     model.init_weights()
     _as_if_trained(model.to(image.device), "bn3", "fc_cls")
     head, get_bboxes = model.roi_head.bbox_head, model.roi_head.bbox_head.get_bboxes
