@@ -19,7 +19,7 @@ def check(function, *operators, atol=0.0):
 def detections(device, make=scene):
     boxes = make(500, objects=8)[0]
     if make is rotated_scene:
-        boxes[:, 4] = boxes[:, 4].deg2rad()
+        boxes[:, 2], boxes[:, 4] = boxes[:, 2] / 3, boxes[:, 4].deg2rad()  # squares would hide the angle's sign
     return boxes.to(device), (noise(500).argsort() / 500).to(device), torch.arange(500, device=device) % 3
 
 

@@ -49,7 +49,7 @@ def in_radians(boxes, sign):
 
 
 def test_mmcv_nms(mmcv):
-    (boxes, scores), turned, dets = scene(99, objects=3), rotated_scene(99, objects=3)[0], torch.empty(99, 5)
+    (boxes, scores), turned, dets = scene(99, objects=3), rotated_scene(99, 3, thinness=0.2)[0], torch.empty(99, 5)
     with detops.patch_mmcv():
         extension = mmcv.nms.ext_module
         assert_same_bits(
