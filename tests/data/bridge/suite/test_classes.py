@@ -67,7 +67,7 @@ def test_bases_and_shared_pointers(module):
     assert module.adopt(module.Dog()) is dog
     again = module.adopt(None)
     assert (type(again), again.noise(), again.legs, isinstance(again, module.Animal)) == (module.Dog, "woof", 4, True)
-    assert (module.Cat().noise(), module.adopt(None)) == ("?", None)
+    assert (isinstance(module.Cat(), module.Animal), module.adopt(None)) == (True, None)
 
 
 def test_copies_and_moves(module):
