@@ -70,6 +70,7 @@ def test_what_people_type_is_understood(text, place):
         ("git+https://host/b#subdirectory=../..", "git+URL@REV"),
         ("box-1.4-py3-none-any.whl", "no sources"),
         ("gone.tar.gz", "no file"),
+        ("/usr@v1", "git+file:///usr@v1"),
     ],
 )
 def test_what_names_no_source_is_refused(text, advice):

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from opforge.base.errors import InvalidInput, OpforgeError, unknown
-from opforge.base.words import pip_with_requirements, trust_options
+from opforge.base.words import trust_options
 from opforge.cli import options
 from opforge.cli.console import out
 from opforge.host.pythons import find_python, has_module
@@ -92,9 +92,11 @@ def install(
     index = f"{source.url}/simple/{wheel.channel}/{wheel.info.target}/"
     pin = f"{wheel.info.package}=={wheel.info.version}"
     command = [*(installer := _installer(interpreter)), "--no-deps"]
+    own_torch = f"torch=={str(machine.environment.torch).partition('+')[0]}"
     by_hand = shlex.join([*command, *trust_options(index), "--index-url", index, pin])
     if wheel.info.library:
-        by_hand = pip_with_requirements(shlex.quote(f"{source.url}{wheel.url}#sha256={wheel.sha256}"), source.url)
+        address = f"{source.url}{wheel.url}#sha256={wheel.sha256}"
+        by_hand = shlex.join([*installer, *trust_options(index), address, own_torch])
     out.print(scrub(f"By hand, that is: {by_hand}"))
     if settings.secret and not isinstance(source, FromExport):
         out.print("If the server is private, put token:$OPFORGE_TOKEN@ before its name there.", style="dim")
@@ -103,17 +105,23 @@ def install(
         with tempfile.TemporaryDirectory() as scratch:
             (path := Path(scratch, Path(wheel.filename).name)).write_bytes(source.download(wheel))
             if wheel.info.library:  # first, so that a requirement that cannot be had leaves all as it was
-                (pins := Path(scratch, "pins.txt")).write_text(
-                    f"torch=={str(machine.environment.torch).partition('+')[0]}\n"
-                )
-                _run([*installer, "--constraint", str(pins), str(path)], pin)
+                _run([*installer, *_required_by(path), own_torch], f"What {pin} requires")
             _run([*command, "--no-index", "--force-reinstall", str(path)], pin)
 
 
-def _run(command: list[str], pin: str) -> None:
+def _run(command: list[str], what: str) -> None:
     variables = {name: value for name, value in os.environ.items() if name != "OPFORGE_TOKEN"}
     if subprocess.run(command, env=variables).returncode:
-        raise OpforgeError(f"{pin} could not be installed. The installer's message is above.")
+        raise OpforgeError(f"{what} could not be installed. The installer's message is above.")
+
+
+def _required_by(wheel: Path) -> list[str]:
+    """Each is parsed, so that none can pass for an option of the installer."""
+    from opforge.base import archives
+    from opforge.library.metadata import is_for_an_extra, take_apart
+
+    parts = take_apart(archives.unzip(wheel.read_bytes(), archives.OUTPUTS))
+    return [str(each) for each in parts.requirements if not is_for_an_extra(each)]
 
 
 def _requirement(text: str) -> "Requirement":
@@ -141,6 +149,7 @@ def _only_unverified(wheel: "Wheel") -> str:
     """Building again would give the same wheel."""
     if not wheel.suite_sha256:
         why = "it holds no parity suite, so it can never be verified"
+        why += ". Its builder can add the library's own tests with --suite" if wheel.info.library else ""
     else:
         why = "it is not verified for this machine"
     return f"{wheel.filename} fits, but {why}. To install it all the same, add --allow-unverified."

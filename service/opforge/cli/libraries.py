@@ -21,13 +21,13 @@ if TYPE_CHECKING:
 _PANEL = "For a library"
 BuildEnv = Annotated[
     list[str] | None,
-    typer.Option(metavar="NAME[=VALUE]", help="A variable for its build scripts.", rich_help_panel=_PANEL),
+    typer.Option(metavar="NAME[=VALUE]", help="A variable for the library's build scripts.", rich_help_panel=_PANEL),
 ]
 Suite = Annotated[
     list[str] | None,
     typer.Option(
         metavar="PATH",
-        help="Its own tests, in the library or on this machine, as the wheel's parity suite.",
+        help="The library's own tests, in its source or on this machine, to verify the wheel. Repeat it for more.",
         rich_help_panel=_PANEL,
     ),
 ]
@@ -69,10 +69,12 @@ def snapshots(
     cache, follow = Cache(settings.cache, Database(settings)), partial(reviving.follow, settings, catalog)
     with err.status("Fetching its source"):
         fetched = fetch(place, usual_index(settings))
-    err.print(scrub(f"From {fetched.origin}. Written for torch {fetched.age.torch.best or 'of today'}."))
+    err.print(scrub(f"From {fetched.origin}"))
     suite = suites.choose_suite(asked.suite, fetched.files, may_read_disk=True)
     wanted = Wanted(given, "classic" if asked.is_classic else "portable", suite, tuple(asked.suite_with), left_out)
     found = [prepare(fetched, wanted, target, follow, cache) for target in targets]
+    if torch := fetched.age.torch.best:
+        err.print(f"It keeps the results that it gave with torch {torch}.")
     for note in dict.fromkeys(note for each in found if each.library for note in each.library.notes):
         err.print(note, style="yellow")
     return found

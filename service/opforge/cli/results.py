@@ -84,6 +84,8 @@ def _standing(wheel: Wheel) -> str:
         return f"{wheel.channel}, but yanked ({wheel.yanked}). Change the sources, or run `opforge yank --undo`"
     if wheel.channel != "candidate":
         return wheel.channel
+    if not wheel.suite_sha256 and wheel.info.library:
+        return "candidate (to verify it, build it with its own tests: --suite PATH)"
     if not wheel.suite_sha256:
         return "candidate (it holds no parity suite, so it can never be verified)"
     return f"candidate (no card has verified it for {', '.join(unverified(wheel))})"

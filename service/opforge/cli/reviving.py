@@ -48,7 +48,8 @@ def follow(settings: "Settings", catalog: "Catalog", job: "ToFollow") -> "Follow
     engine = choose_engine(settings, local_owner(), lambda _: None)
     where = "in a container with no network" if engine.isolates else "on this host"
     scripts = ", ".join(ascii(entry.path) for entry in job.entries)
-    err.print(f"Running the repository's build scripts on a copy, {where}: {scripts}")
+    whose = "library" if job.makes_a_wheel else "repository"
+    err.print(f"Running the {whose}'s build scripts on a copy, {where}: {scripts}")
     with showing(settings, "follow", None) as progress:
         followed = following.follow(job, catalog, engine, progress)
     if followed.sandbox and not engine.isolates:

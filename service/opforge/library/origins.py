@@ -54,9 +54,13 @@ def place_of(text: str) -> Place | None:
         return _git_url(found[1])
     if "://" in text:
         raise InvalidInput(
-            f"opforge fetches no {scrub(text)!r}. Write git+URL@REV, or download the archive and name it."
+            f"A repository is written git+URL@REV, as in git+{scrub(text)}@v1.0. An archive has to be downloaded first."
         )
     path = Path(text).expanduser()
+    if not path.exists() and (clone := Path(text.rpartition("@")[0] or text).expanduser()).is_dir():
+        raise InvalidInput(
+            f"A revision of a clone is written git+{clone.absolute().as_uri()}@{text.rpartition('@')[2]}"
+        )
     if _ARCHIVE.search(text) and not path.is_dir():
         if text.lower().endswith(".whl"):
             raise InvalidInput(f"{text} is a wheel, which has no sources. Name an sdist, git+URL@REV or a folder.")
