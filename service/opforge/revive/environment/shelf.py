@@ -19,12 +19,11 @@ from opforge.base.atomic import write_atomically
 from opforge.base.errors import InvalidInput, Stopped, Unavailable
 from opforge.library.index import File, Index, UnknownPackage
 from opforge.revive.environment.base import Base
+from opforge.revive.environment.uv import Uv
 from opforge.revive.environment.wheel_files import WheelFile
 
 NUMPY_2 = date(2024, 4, 1)
 """What was compiled against NumPy before this day does not import beside today's."""
-TORCH_INDEX = "https://download.pytorch.org/whl"
-"""It has the builds of torch for other CUDAs than the usual one."""
 _AT_ONCE = 8
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -151,7 +150,7 @@ class Shelf:
 
     def _index_of(self, name: str, version: Version) -> Index:
         is_other_build = name.startswith("torch") and (version.local or "").startswith("cu")
-        return Index(f"{TORCH_INDEX}/{version.local}", self.index.certificates) if is_other_build else self.index
+        return Uv(self.index, self._base.path).index_of(name, version) if is_other_build else self.index
 
     def _read(self, name: str, index: Index) -> list[Release]:
         by_version: dict[Version, list[File]] = defaultdict(list)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 from uv import find_uv_bin
 
 from opforge.base.errors import NotInstalled, Unavailable
@@ -72,6 +73,12 @@ class Uv:
             plain = ["--no-header", "--no-annotate", f"--python={self.python}"]
             listed = self._run("pip", "compile", "-", *plain, *options, *problem.options, given=problem.requirements)
         return {canonicalize_name(x[1]): x[2] for x in re.finditer(r"(?m)^([\w.-]+)(?:==(\S+)| @ )", listed)}
+
+    def index_of(self, name: str, build: Version) -> Index:
+        """uv knows where torch keeps its builds for other CUDAs, such as 2.14.1+cu126."""
+        options = ["--no-deps", "--emit-index-annotation", f"--torch-backend={build.local}", f"--python={self.python}"]
+        listed = self._run("pip", "compile", "-", *options, given=[f"{name}=={build}"])
+        return Index(listed.rpartition("# from ")[2].strip(), self.index.certificates)
 
     def make_environment(self, folder: Path) -> None:
         self._run("venv", "--relocatable", "--allow-existing", "--prompt=opforge", f"--python={self.python}", folder)
