@@ -11,7 +11,7 @@ CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,re
 
 def test_schemathesis_finds_no_server_error_and_no_reply_outside_the_schema(site, files, database_url):
     wheel = publish(Database(Settings(home=site.home, database_url=database_url)), files, "sm_90")
-    http = site.serve("--no-worker", token=TOKEN, database_url=database_url)
+    http = site.serve("--no-worker", token=TOKEN, database_url=database_url, package_index=site.folder / "none")
     build = http.post("/v1/builds", json={"recipe": "tiny", "targets": ["sm_90"]}).json()["id"]
     # Once with made-up names, and once with names that exist, so that the replies that succeed are checked too.
     known = {"id": build, "sha256": wheel.sha256, "target": "sm_90", "project": "tiny", "filename": wheel.filename}
