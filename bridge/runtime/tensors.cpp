@@ -287,6 +287,15 @@ Context&(globalContext)() {  // in brackets, as dead_cuda.h makes it a macro
   return context;
 }
 
+void Context::alertNotDeterministic(std::string_view caller) {
+  static opforge::Operator only_warns{"_C._get_deterministic_algorithms_warn_only"};
+  if (!Context().deterministicAlgorithms()) return;
+  const std::string message = std::string(caller) + " does not have a deterministic implementation, and " +
+                              "torch.use_deterministic_algorithms asks for one.";
+  TORCH_CHECK(opforge::call<bool>(only_warns, {}), message);
+  opforge::warn(message);
+}
+
 void GradMode::set_enabled(bool enabled) {
   const opforge::Gil gil;
   opforge::apply(TORCH("_C._set_grad_enabled"), enabled ? Py_True : Py_False);

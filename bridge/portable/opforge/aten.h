@@ -112,6 +112,7 @@ inline optional<Device> device_of(const Tensor& tensor) {
 class Context {
  public:
   bool deterministicAlgorithms() const { OPFORGE_RETURN(bool, "_C._get_deterministic_algorithms"); }
+  static void alertNotDeterministic(std::string_view caller);
 };
 Context& globalContext();
 

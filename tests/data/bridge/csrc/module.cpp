@@ -74,6 +74,7 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {
   m.def("either", [](double) { return "float"; }).def("either", [](int) { return "int"; }).def("either", [](Tensor) { return "Tensor"; });
   m.def("same", [](Tensor& t) -> Tensor& { return t; }, py::call_guard<py::gil_scoped_release>());
   m.def("nothing", [] { py::gil_scoped_release released; });
+  m.def("racy", [] { at::globalContext().alertNotDeterministic("racy"); });
   m.def("warn", [] { TORCH_WARN("careful: ", 1); });
   m.def("scaled", [](Tensor t) { return t * t.size(0) + at::ones({1}); });
   m.def("two_names", [](Tensor a, Tensor b) {

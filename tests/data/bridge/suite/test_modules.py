@@ -45,6 +45,18 @@ def test_autograd_and_tracing_see_the_operators(module):
     assert torch.jit.trace(lambda x: module.scaled(x), torch.ones(2))(torch.zeros(2)).tolist() == [1, 1]
 
 
+def test_a_function_that_is_not_deterministic_says_so_when_asked(module):
+    module.racy()
+    try:
+        torch.use_deterministic_algorithms(True, warn_only=True)
+        module.racy()
+        torch.use_deterministic_algorithms(True)
+        with pytest.raises(RuntimeError, match="racy does not have a deterministic implementation"):
+            module.racy()
+    finally:
+        torch.use_deterministic_algorithms(False)
+
+
 def test_one_tensor_under_two_names(module):
     given = torch.ones(5)
     assert module.two_names(given, given) == (5, 2)
