@@ -146,7 +146,7 @@ def test_a_server_that_cannot_keep_it_private_is_sent_nothing(user):
 
     class Older(BaseHTTPRequestHandler):
         def do_GET(self):
-            self.send_response(200)
+            self.send_response(200 if self.path == "/openapi.json" else 404)
             self.end_headers()
             self.wfile.write(b'{"components": {"schemas": {"BuildRequest": {"properties": {"source": {}}}}}}')
 
