@@ -1,5 +1,6 @@
 """Folders in memory, and their archives. Whatever is read here may be hostile, so it is bounded and path-checked."""
 
+import base64
 import bz2
 import calendar
 import gzip
@@ -64,6 +65,11 @@ _COMPRESSIONS: dict[bytes, Callable[[IO[bytes]], Any]] = {
 
 def sha256(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
+
+
+def record_hash(data: bytes) -> str:
+    """As a wheel's RECORD has it."""
+    return "sha256=" + base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
 
 
 def is_plain_name(name: str) -> bool:

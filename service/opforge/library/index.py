@@ -1,7 +1,6 @@
 """The package index: what it lists under a name, and downloads that are checked against its hashes."""
 
 import configparser
-import hashlib
 import os
 import sys
 import time
@@ -98,12 +97,12 @@ class Index:
                     raise TooLarge(f"{file.filename} is over {archives.LIBRARY.size // archives.MIB} MiB, the limit.")
                 if time.monotonic() > deadline:
                     raise Unavailable(f"{file.filename} did not arrive from {self} in {_SECONDS} s. Try again.")
-        if hashlib.sha256(data).hexdigest() != file.sha256:
+        if archives.sha256(whole := bytes(data)) != file.sha256:
             raise Unavailable(
                 f"{file.filename} does not have the SHA-256 that the index {self} lists, so it was not used. "
                 "Try again, and tell whoever runs the index if it stays so."
             )
-        return bytes(data)
+        return whole
 
     def stream(self, file: File) -> Iterator[bytes]:
         """For a file of any size. The caller checks its hash."""

@@ -1,8 +1,6 @@
 """The wheel of a release that is pure Python, mended. Nothing is compiled, so it does not pass the pipeline."""
 
-import base64
 import csv
-import hashlib
 import io
 import zipfile
 from dataclasses import dataclass
@@ -60,8 +58,7 @@ def _metadata(parts: Parts, mended_files: Tree) -> bytes:
 def zipped_wheel(tree: Tree, record: str) -> bytes:
     rows, packed = io.StringIO(), io.BytesIO()
     for name, data in sorted(tree.items()):
-        digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
-        csv.writer(rows).writerow([name, f"sha256={digest}", len(data)])
+        csv.writer(rows).writerow([name, archives.record_hash(data), len(data)])
     csv.writer(rows).writerow([record, "", ""])
     with zipfile.ZipFile(packed, "w") as archive:
         for name, data in [*sorted(tree.items()), (record, rows.getvalue().encode())]:

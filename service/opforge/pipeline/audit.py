@@ -1,8 +1,6 @@
 """Checks a wheel against its plan by reading its bytes. What the flags promised counts for nothing here."""
 
-import base64
 import csv
-import hashlib
 import io
 import re
 import tempfile
@@ -104,12 +102,8 @@ def _packaging_problems(plan: Plan, revision: int, contents: Tree) -> Iterator[s
     if changed := sorted(name for name in {*expected, *contents} - made if contents.get(name) != expected.get(name)):
         yield f"These files are not as the recipe has them: {_some(changed)}."
     recorded = {tuple(row[:2]) for row in csv.reader(contents.get(record, b"").decode(errors="replace").splitlines())}
-    if recorded != {(name, "" if name == record else _record_hash(data)) for name, data in contents.items()}:
+    if recorded != {(name, "" if name == record else archives.record_hash(data)) for name, data in contents.items()}:
         yield "RECORD does not match the files."
-
-
-def _record_hash(data: bytes) -> str:
-    return "sha256=" + base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
 
 
 def _describe(library: Library, data: bytes, linkage: _Linkage) -> LibraryReport:
