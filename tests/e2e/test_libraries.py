@@ -128,8 +128,8 @@ def test_its_own_tests_are_the_gate_and_every_skip_is_shown(lab, tmp_path):
 
 def test_a_folder_builds_for_a_card_on_which_only_calls_with_its_tensors_count(tmp_path, torch_python):
     folder = small_library(tmp_path / "boxlib")
-    written(folder, {".gitignore": "secret.json\n", "boxlib/tables/secret.json": "1", "shared/more.json": "2"})
-    (folder / "boxlib/tables/more.json").symlink_to("../../shared/more.json")
+    written(folder, {".gitignore": "secret.json\n", "boxlib/tables/secret.json": "1", "common/more.json": "2"})
+    (folder / "boxlib/tables/more.json").symlink_to("../../common/more.json")
     with closing(Site(tmp_path / "site")) as site:
         tests = ["--suite", folder / "tests/test_area.py", "--skip-test", "test_download=It needs the network"]
         wheel, path = built(site, folder, "-t", "sm_52", *WITH_OPS, "--build-env", "KEY=a-secret", *tests)
