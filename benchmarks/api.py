@@ -68,7 +68,7 @@ def serving(home: Path) -> Iterator[int]:
         port = free.getsockname()[1]
     settings = load_settings()
     variables = {"OPFORGE_HOME": str(home), "OPFORGE_QUEUE_DEPTH": "1000000"}
-    variables["OPFORGE_ENVIRONMENTS"] = str(settings.environments or settings.home / "environments")
+    variables["OPFORGE_ENVIRONMENTS"] = str(settings.toolchains)
     command = [sys.executable, "-m", "opforge", "serve", "--port", str(port)]
     with subprocess.Popen(command, env=os.environ | variables, stderr=subprocess.DEVNULL) as server:
         try:

@@ -24,8 +24,7 @@ SETTINGS = load_settings()
 
 
 def start(home: Path, *targets: str) -> subprocess.Popen[str]:
-    environments = SETTINGS.environments or SETTINGS.home / "environments"
-    variables = os.environ | {"OPFORGE_HOME": str(home), "OPFORGE_ENVIRONMENTS": str(environments)}
+    variables = os.environ | {"OPFORGE_HOME": str(home), "OPFORGE_ENVIRONMENTS": str(SETTINGS.toolchains)}
     command = [sys.executable, "-m", "opforge", "build", "--json", "--out", str(home / "dist"), "--target", *targets]
     return subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
 

@@ -34,6 +34,7 @@ ROOT = Path(__file__).parents[1]
 SITE = ROOT / "tests/data/catalog"
 TINY = ROOT / "tests/data/tiny"
 TORCH_PYTHON = ROOT / ".cache/torch/bin/python"
+ENVIRONMENTS = ROOT / ".cache/environments"
 RUN_ELSEWHERE = ("steps", "injected")
 TOKEN = "a-first-token-for-the-tests"
 CATALOG = load_catalog(SITE)
@@ -143,7 +144,7 @@ class Site:
     def __init__(self, folder, **settings):
         self.folder, self.home, self.processes = folder, folder / "home", []
         folder.mkdir(parents=True, exist_ok=True)
-        defaults = {"home": self.home, "catalog": SITE, "engine": "host", "environments": ROOT / ".cache/environments"}
+        defaults = {"home": self.home, "catalog": SITE, "engine": "host", "environments": ENVIRONMENTS}
         self.settings = defaults | settings
         self.command = [sys.executable, "-m", "opforge"]
 

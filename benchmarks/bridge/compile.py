@@ -43,7 +43,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as home:
             empty = Cache(Path(home), Database(Settings(home=Path(home), database_url=None)))
             before = processor_seconds()
-            wheel = compile_wheel(plan, 1, engine, empty, progress).wheel
+            wheel = compile_wheel(plan, 1, engine, empty, empty, progress).wheel
             seconds[abi] = processor_seconds() - before
         path = plan.libraries[0].path
         archives.write_tree({path: archives.unzip(wheel, archives.OUTPUTS)[path]}, arguments.out)

@@ -7,7 +7,15 @@ import zipfile
 
 import pytest
 
-from support import ROOT, recipe_of, tiny_copy
+from opforge.base.progress import Progress
+from opforge.base.settings import Settings
+from opforge.catalog.sources import Sources, read_folder
+from opforge.engines.host import HostEngine
+from opforge.pipeline.cache import Cache, unseal
+from opforge.pipeline.compile import compile_wheel
+from opforge.pipeline.plan import make_plan
+from opforge.store.database import Database
+from support import CATALOG, ENVIRONMENTS, ROOT, recipe_of, tiny_copy
 
 CLASSIC = ("--torch", "2.13.0", "--python", "3.11")
 # A module that needs none of torch's headers compiles in a moment.
@@ -58,6 +66,30 @@ def test_an_edit_compiles_the_files_that_can_see_it_and_a_damaged_object_is_comp
     for path in (site.home / "cache/objects").iterdir():
         path.write_bytes(path.read_bytes()[:-1] + b"!")
     assert after("b.cpp", "int c;") == ["a.cpp", "b.cpp"]
+
+
+def test_recipes_share_the_bridges_runtime_and_none_is_there_when_it_is_compiled(tmp_path):
+    settings, steps = Settings(home=tmp_path / "home", environments=ENVIRONMENTS), []
+
+    class Watched(HostEngine):
+        def run(self, step, progress):
+            steps.append(step.inputs)
+            return super().run(step, progress)
+
+    engine, progress, database = Watched(settings), Progress(settings), Database(settings)
+    for name in ("one", "other"):
+        files = {"a.cpp": PLAIN % ("// a secret", "mine", "")}
+        folder = recipe_of(tmp_path / name, files, mine={"sources": ["a.cpp"], "cxx_flags": ["-Dsecret"]})
+        sources = read_folder(folder)
+        sources = Sources(sources.recipe.model_copy(update={"name": name}), sources.files)
+        plan = make_plan(CATALOG, sources, CATALOG.targets["cpu"])
+        engine.prepare(plan.toolchain.environment, progress)
+        compile_wheel(plan, 1, engine, Cache(settings.cache, database, name), Cache(tmp_path, database), progress)
+    apart, *recipes = steps
+    [runtime] = (tmp_path / "runtimes").iterdir()
+    assert not any(b"secret" in data for data in apart.values())
+    assert [unseal(runtime) in inputs.values() for inputs in recipes] == [True, True]
+    assert len(list(settings.cache.glob("objects/*"))) == 2
 
 
 def test_files_that_compile_at_once_get_a_line_each(site, tmp_path):

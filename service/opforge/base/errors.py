@@ -80,6 +80,10 @@ class NotInstalled(StepFailed):
     """An environment could not be made. A package may not exist, or its mirror may be away, so this may pass."""
 
 
+class NoToolchain(NotInstalled):
+    """The environment is one of opforge's own, so this says nothing about the code that was to be built."""
+
+
 class Stopped(OpforgeError):
     """The work was cancelled, or has passed to another worker."""
 

@@ -50,7 +50,7 @@ class Settings(BaseSettings):
     engine: Literal["auto", "docker", "host"] = "auto"
     """`docker`, `host`, or `auto`: Docker if it answers."""
     environments: Path | None = None
-    """Where the host engine keeps toolchains. Unset: in the home."""
+    """Where the host engine keeps toolchains, and either engine the bridge's compiled runtime. Unset: in the home."""
     base_image: str = "debian:trixie-slim"
     """What images start from. `bootstrap` makes a Debian base with mmdebstrap, and asks no registry."""
     ca_bundle: Path | None = None
@@ -96,6 +96,10 @@ class Settings(BaseSettings):
     @property
     def cache(self) -> Path:
         return self.home / "cache"
+
+    @property
+    def toolchains(self) -> Path:
+        return self.environments or self.home / "environments"
 
     @property
     def compilers(self) -> int:

@@ -16,7 +16,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from opforge.base import archives
-from opforge.base.errors import NotInstalled, StepFailed, Unavailable
+from opforge.base.errors import NoToolchain, StepFailed, Unavailable
 from opforge.base.locks import exclusively
 from opforge.base.progress import Progress
 from opforge.base.settings import STEPS, Settings
@@ -39,7 +39,7 @@ class HostEngine:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.capability: Capability = "host-rocm" if settings.hipcc else "host"
-        self._root = settings.environments or settings.home / "environments"
+        self._root = settings.toolchains
 
     def answers(self) -> bool:
         return True
@@ -125,7 +125,7 @@ class HostEngine:
             status = self._call(command, variables, prefix, progress, _INSTALL_SECONDS)
             still_held()
             if status:
-                raise NotInstalled(f"{environment.name} could not be installed.")
+                raise NoToolchain(f"{environment.name} could not be installed.")
 
     def _interpreter(self, place: Environment | SiteRuntime, work: Path) -> tuple[object, dict[str, str]]:
         if isinstance(place, SiteRuntime):  # on a cluster, it may depend on what `module load` has set

@@ -60,9 +60,13 @@ class Plan:
 
     def cache_key(self, library: Library, *facts: object) -> str:
         """A key for what is compiled from `facts`, which no other recipe and no other toolchain can reach."""
+        return self.shared_key(library, self.sources.recipe.name, facts)
+
+    def shared_key(self, library: Library, *facts: object) -> str:
+        """A key that all recipes have in common, for what is compiled where none of them has a say."""
         tools = [_scripts_digest(), bridge.digest(library.abi, library.backend), self._layers(library.backend)]
         tools += [own.digest] if (own := self.toolchain.own_torch) else []
-        return archives.sha256(json.dumps([self.sources.recipe.name, tools, facts]).encode())
+        return archives.sha256(json.dumps([tools, facts]).encode())
 
     def _layers(self, backend: Backend) -> list[object]:
         """GPU compilers play no part in a CPU library."""

@@ -12,8 +12,9 @@ from opforge.catalog.toolchains import STABLE_TORCH
 from opforge.engines.dockerfiles import dockerfile, environment_context
 from opforge.model.builds import BuildInfo
 from opforge.pipeline import bridge
+from opforge.pipeline.library import Library
 from opforge.pipeline.plan import PLATFORM, Plan, compile_scripts
-from opforge.pipeline.units import binding_path, units
+from opforge.pipeline.units import Unit, binding_path, units
 
 
 def build_info(plan: Plan, revision: int) -> BuildInfo:
@@ -83,6 +84,14 @@ def compile_inputs(plan: Plan, revision: int, compiled: Tree) -> Tree:
         | archives.inside("torch", plan.toolchain.own_torch.files if plan.toolchain.own_torch else {})
         | archives.inside("source", plan.sources.native)
         | archives.inside("wheel", wheel_contents(plan, revision) | compiled)
+    )
+
+
+def runtime_inputs(library: Library, runtime: Unit) -> Tree:
+    """For a step that makes no wheel, and gets no file and no flag of a recipe."""
+    described = {"libraries": [{"abi": library.abi, "backend": library.backend, "units": [asdict(runtime)]}]}
+    return (
+        compile_scripts() | archives.inside("bridge", bridge.files()) | {"units.json": json.dumps(described).encode()}
     )
 
 

@@ -125,7 +125,8 @@ class Pipeline:
             progress.step("toolchain")
             self.engine.prepare(plan.toolchain.environment, progress)
             progress.step("compile")
-            return compile_wheel(plan, revision, self.engine, self._cache(plan), progress)
+            runtimes = Cache(self.settings.toolchains, self.database)
+            return compile_wheel(plan, revision, self.engine, self._cache(plan), runtimes, progress)
         except LibrariesFailed:
             raise
         except StepFailed as error:

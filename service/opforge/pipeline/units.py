@@ -57,17 +57,28 @@ def units(plan: Plan, library: Library) -> list[Unit]:
         in_lock_step = language == "device" and old_code.counts_on_lock_step(library, reads.values())
         facts = [archives.tree_digest(reads), language, *cython]
         found.append(unit(f"source/{name}", language, flags, *facts, in_lock_step=in_lock_step))
-    # Our own sources get none of the recipe's flags. So all the libraries of a recipe share one runtime.
-    ours = [*_defines(base_macros(library.abi, library.backend)), *_our_includes(library), f"-std={library.standard}"]
+    ours = _our_flags(library)
     if library.binding:
         flags = [*ours, "-O1", f"-DTORCH_EXTENSION_NAME={library.stem}"]
         found.append(unit(binding_path(library), "c++", flags, library.binding))
-    if library.uses_bridge:  # first, as it takes longer than most host code. Its calls spend their time in Python
-        flags = [*ours, *old_code.meaning(library), "-O1", "-ffunction-sections", "-fvisibility=hidden"]
-        found.insert(0, unit(_RUNTIME, "c++", flags, bridge.runtime_digest()))
+    if library.uses_bridge:
+        found.insert(0, runtime_unit(plan, library))
     elif library.abi == "classic" and (meaning := old_code.meaning(library)):
         found.append(unit(_OLD_MEANING, "c++", [*ours, *meaning, "-O1", "-ffunction-sections"]))
     return found
+
+
+def runtime_unit(plan: Plan, library: Library) -> Unit:
+    """Its calls spend their time in Python, so it is not worth optimising further."""
+    flags = [*_our_flags(library), *old_code.meaning(library), "-O1", "-ffunction-sections", "-fvisibility=hidden"]
+    return Unit(
+        _RUNTIME, "c++", flags, plan.shared_key(library, library.backend, flags, bridge.runtime_digest()), False
+    )
+
+
+def _our_flags(library: Library) -> list[str]:
+    """Our own sources get none of the recipe's."""
+    return [*_defines(base_macros(library.abi, library.backend)), *_our_includes(library), f"-std={library.standard}"]
 
 
 def _language(name: str, library: Library) -> Language:

@@ -5,7 +5,8 @@ usage: compile.py IN OUT
 IN holds `plan.json`, the native `source/`, the `bridge/`, and in `wheel/` all the rest of the wheel. A library that
 is there already is not compiled again, nor is a unit whose object is in `objects/`. With a file `keep-objects` in IN,
 new objects go to OUT. So does `failures/NAME`, with what the compiler said about each library that failed.
-A folder `torch/` in IN takes the place of the toolchain's torch.
+A folder `torch/` in IN takes the place of the toolchain's torch. With `units.json` in place of the plan, only objects
+are made.
 
 Neither the time, the folders nor a visible GPU has any effect on the bytes that come out.
 """
@@ -160,6 +161,13 @@ def require_torch(label: str) -> None:
         sys.exit(f"error: the wheel is for torch {label}, but its toolchain got {has}. Check PIP_EXTRA_INDEX_URL.")
 
 
+def make_objects(inputs: Path, outputs: Path) -> None:
+    lay_out(inputs)
+    if compile_units(json.loads((inputs / "units.json").read_text())["libraries"]):
+        sys.exit("error: the bridge's runtime did not compile")
+    shutil.copytree("objects", outputs / "objects")
+
+
 def build(inputs: Path, outputs: Path) -> None:
     plan = json.loads((inputs / "plan.json").read_text())
     if plan["torch"] and not (inputs / OWN_TORCH).exists():
@@ -191,4 +199,4 @@ if __name__ == "__main__":
     folders = [Path(argument).absolute() for argument in sys.argv[1:]]
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
-        build(*folders)
+        (make_objects if (folders[0] / "units.json").exists() else build)(*folders)

@@ -40,6 +40,7 @@ def collect_caches(settings: Settings, unused_since: float) -> list[int]:
         _older(cache / "libraries", "[!.]*", unused_since),
         _older(cache / "objects", "[!.]*", unused_since),
         _older(cache / "snapshots", "[!.]*", unused_since),
+        _older(settings.toolchains / "runtimes", "[!.]*", unused_since),
         _older(cache / "locks", "?" * 64, min(unused_since, now - 86400)),
     )
 
