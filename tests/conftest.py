@@ -9,10 +9,12 @@ from hypothesis import settings as hypothesis_settings
 
 from machines import Computer
 from opforge.api.server import make_app, open_service
+from opforge.base.progress import Progress
 from opforge.base.settings import Settings
+from opforge.engines.host import HostEngine
 from opforge.store.database import Database
 from opforge.store.files import LocalFiles
-from support import SITE, TORCH_PYTHON, Postgres, Site, missing
+from support import CATALOG, ENVIRONMENTS, SITE, TORCH_PYTHON, Postgres, Site, missing
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=200)
 hypothesis_settings.load_profile("seeded")
@@ -50,6 +52,13 @@ def postgres():
 @pytest.fixture(scope="session")
 def torch_python():
     return TORCH_PYTHON if TORCH_PYTHON.exists() else missing("the torch that `make test` installs")
+
+
+@pytest.fixture(scope="session")
+def scripts_toolchain(tmp_path_factory):
+    """For tests that give pip an index of their own, which has nothing of what this toolchain takes from pip."""
+    settings = Settings(home=tmp_path_factory.mktemp("installer"), environments=ENVIRONMENTS)
+    HostEngine(settings).prepare(CATALOG.environments["follow"], Progress(settings))
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

@@ -25,7 +25,7 @@ OLD = "torch==1.4.0\n"
 
 
 @pytest.fixture
-def lab(site, torch_python):
+def lab(site, torch_python, scripts_toolchain):
     with closing(DatedIndex()) as index:
         yield equipped(site, index)
 
@@ -70,7 +70,7 @@ def edit(path, old, new):
 
 
 @pytest.fixture(scope="module")
-def trained(tmp_path_factory, torch_python):
+def trained(tmp_path_factory, torch_python, scripts_toolchain):
     """From a clone to a falling loss, in one command."""
     with closing(DatedIndex()) as index:
         lab = equipped(Site(tmp_path_factory.mktemp("trained")), index)
@@ -149,6 +149,23 @@ def test_a_library_comes_from_an_export_only_if_it_is_of_the_very_source(trained
     other = {"setup.py": "from torch.utils import cpp_extension; ext_modules", "other.cpp": ""}
     lab.index.add("quickops", "0.3.0", "2018-09-01", other, tag=None)
     assert list(lab.report("--env", "--server", lab.folder / "export", status=1)["failures"]) == ["quickops"]
+
+
+def test_a_pin_gives_way_only_for_a_fault_of_its_own_and_that_fault_is_named(lab):
+    def library(ending):
+        return {"setup.py": f"raise SystemExit({ending!r})  # cpp_extension, ext_modules", "op.cpp": ""}
+
+    lab.index.add("quickops", "0.3.0", "2018-09-01", library("the pinned one's fault"), tag=None)
+    lab.index.add("quickops", "0.9.0", "2021-01-01", library("the newest one's fault"), tag=None)
+    written(lab.root, {"requirements.txt": "quickops==0.3.0", "train.py": "import quickops"})
+    usual = dict(lab.settings)
+    lab.settings |= {"environments": lab.folder / "toolchains", "conda_channel": (lab.folder / "no-mirror").as_uri()}
+    assert "follow could not be installed" in lab.revive("--env", status=1).stderr
+    assert not any("0.9.0" in path for path in lab.index.asked) and not (lab.root / "opforge-lock.toml").exists()
+    lab.settings = usual
+    done = lab.revive("--env", "--json", status=1)
+    assert "quickops 0.3.0 does not build, so the newest is tried" in done.stderr
+    assert "the pinned one's fault" in json.loads(done.stdout)["failures"]["quickops"]
 
 
 def test_a_plain_revival_installs_nothing_and_says_what_it_would(lab):

@@ -16,7 +16,7 @@ import docker
 from docker.errors import APIError, ImageNotFound, NotFound
 
 from opforge.base import archives
-from opforge.base.errors import NotInstalled, StepFailed, Unavailable
+from opforge.base.errors import NoToolchain, StepFailed, Unavailable
 from opforge.base.locks import exclusively
 from opforge.base.progress import Progress
 from opforge.base.settings import Settings
@@ -90,7 +90,7 @@ class Images:
                     return wanted
                 except APIError as error:
                     if wanted != DEFAULT_IMAGE:
-                        raise NotInstalled(f"The image {wanted} cannot be pulled: {error.explanation}") from error
+                        raise NoToolchain(f"The image {wanted} cannot be pulled: {error.explanation}") from error
                     progress.log(f"{wanted} cannot be pulled: {error.explanation}")
             return self._bootstrap(progress)
 
@@ -112,7 +112,7 @@ class Images:
                     process.terminate()
                     output.join(5)
             if process.returncode:
-                raise NotInstalled("mmdebstrap could not make a base image.")
+                raise NoToolchain("mmdebstrap could not make a base image.")
             repository, tag = BOOTSTRAPPED.split(":")
             self._client.api.import_image(str(archive), repository, tag)
         return BOOTSTRAPPED
@@ -153,7 +153,7 @@ class Images:
                 self._client.api.remove_container(containers[-1], force=True)
             raise
         if errors:
-            raise NotInstalled(f"The image of {environment.name} could not be built: {errors[0][:300]}")
+            raise NoToolchain(f"The image of {environment.name} could not be built: {errors[0][:300]}")
         if not self._exists(name):
             raise Unavailable(f"The Docker engine broke off the build of {name}.")
 

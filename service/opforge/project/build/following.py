@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from opforge.base import archives
 from opforge.base.archives import Tree
-from opforge.base.errors import StepFailed
+from opforge.base.errors import NoToolchain, StepFailed
 from opforge.base.progress import Progress
 from opforge.base.settings import INJECTED, STEPS
 from opforge.catalog.load import Catalog
@@ -126,7 +126,8 @@ def _run(job: Job, data: Tree, catalog: Catalog, engine: Engine, progress: Progr
         return Facts.model_validate(json.loads(outputs.pop("followed.json", b"null"))), outputs
     except (StepFailed, ValidationError) as error:
         reason = str(error) if isinstance(error, StepFailed) else "The build scripts could not be run."
-        raise StepFailed(explain(reason, progress.recent.copy())) from error
+        kind = NoToolchain if isinstance(error, NoToolchain) else StepFailed
+        raise kind(explain(reason, progress.recent.copy())) from error
 
 
 def _described(job: Job, catalog: Catalog) -> dict[str, object]:

@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from opforge.base.archives import Tree
-from opforge.base.errors import InvalidInput, NotInstalled, StepFailed
+from opforge.base.errors import InvalidInput, NotInstalled, NoToolchain, StepFailed
 from opforge.library.index import UnknownPackage
 from opforge.project.needs import Need, Role
 from opforge.project.needs.limits import read_limits
@@ -51,6 +51,8 @@ class Chooser:
     _studied: set[tuple[str, str | None]] = field(default_factory=set)
     _left_out: dict[str, str] = field(default_factory=dict)
     _failures: dict[str, str] = field(default_factory=dict)
+    _first_errors: dict[str, str] = field(default_factory=dict)
+    """Why a pin gave way. If the newest fails too, this is what the user needs to know."""
 
     def choose(self, givens: Sequence[Given], moves: Sequence[Decision], wants: Sequence[Want]) -> Chosen:
         """The lock holds for all that it has. Only what is new, edited or asked for anew is chosen."""
@@ -280,7 +282,7 @@ class Chooser:
                 release = self._installable(workshop.shelf.release(name, str(decision.version)), decision)
                 made = workshop.of_release(release, mend=True)
         except (StepFailed, InvalidInput) as error:
-            if decision.role == "given" or name not in self._wants:
+            if decision.role == "given" or name not in self._wants or isinstance(error, NoToolchain):
                 raise
             self._do_without(decision, str(error))
             return
@@ -308,7 +310,11 @@ class Chooser:
 
     def _do_without(self, decision: Decision, error: str) -> None:
         name, want = decision.name, self._wants.get(decision.name)
+        error = self._first_errors.setdefault(name, error)
         if decision.may_yield and want:
+            self.workshop.libraries.tools.say(
+                f"{name} {decision.version} does not build, so the newest is tried. {error}"
+            )
             newest = self._decided(replace(want, needs=()))
             self._decisions[name] = replace(
                 newest, reason=decision.yielding("does not build").reason, asked=decision.asked

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from opforge.base.errors import StepFailed
+from opforge.base.errors import NoToolchain, StepFailed
 from opforge.base.settings import Settings
 from opforge.catalog.matching import Machine, rank
 from opforge.catalog.targets import Target
@@ -56,7 +56,8 @@ class Libraries:
         if not path and base.torch and any(each.classic == "needed" for each in job.failed_libraries):
             job, path = self._build(fetched, target, base, "classic")
         if not (path and job.wheel):
-            raise StepFailed(job.error or f"Its job was {job.state}.")
+            kind = NoToolchain if job.steps and job.steps[-1].name == "toolchain" else StepFailed
+            raise kind(job.error or f"Its job was {job.state}.")
         return job.wheel, path.read_bytes()
 
     def _build(self, fetched: Fetched, target: Target, base: Base, abi: Abi) -> tuple[Job, Path | None]:
