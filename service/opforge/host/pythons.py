@@ -16,7 +16,10 @@ from opforge.base.settings import INJECTED
 from opforge.model.terms import Backend
 
 _SECONDS = 600
-_QUESTION = "import json, sys; asked = json.load(sys.stdin)\n{code}\nprint('\\n' + json.dumps(answer(*asked)))"
+_QUESTION = """import gc, json, sys; asked = json.load(sys.stdin)
+gc.disable()  # collecting would take a fifth of the time of importing torch
+{code}
+print('\\n' + json.dumps(answer(*asked)))"""
 _EXCEPTION = re.compile(r"^\w[\w.]*(?:Error|Exception)\b.*", re.MULTILINE)
 
 

@@ -6,6 +6,7 @@ IN holds `job.json`, the wheel's files in `site/`, and the tests in `suite/`. Wi
 marked `gpu` are left out, and so are those that skip for want of one. A library's own tests have rules of their own.
 """
 
+import gc
 import importlib.metadata
 import importlib.util
 import json
@@ -168,7 +169,10 @@ def main(inputs: Path, outputs: Path) -> None:
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     result: dict[str, Any] = {"python": platform.python_version()}
     try:
+        gc.disable()  # collecting among torch's modules takes long, and finds nothing
         result["torch"] = str(importlib.import_module("torch").__version__)
+        gc.freeze()
+        gc.enable()
         check_modules(inputs / "site", job["modules"], result)  # before CUDA starts, which a fork does not survive
         for name in () if job["library"] else job["packages"]:  # one that it requires may be there under another name
             if not any(importlib.metadata.distributions(name=name)):

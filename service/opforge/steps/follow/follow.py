@@ -6,6 +6,7 @@ IN holds the `project/`, and `job.json`. The scripts run once for each of the jo
 Python that they write go to OUT, each under its hash.
 """
 
+import gc
 import json
 import os
 import resource
@@ -178,8 +179,11 @@ def main(inputs: Path, outputs: Path) -> None:
     job = json.loads((inputs / "job.json").read_text())
     os.environ["KMP_WARNINGS"] = "0"  # torch's OpenMP complains that it has no shared memory
     limits = sandbox.shut_in([Path(sys.prefix)], [inputs, outputs])
+    gc.disable()
     for name in job["preload"]:  # once, for all the scripts' processes
         __import__(name)
+    gc.freeze()  # or each of them walks, and so copies, all that was imported
+    gc.enable()
     root = notes.scratch() / "project" / (Path(job["real_root"]).name or "project")
     common = {key: job[key] for key in ("cuda", "nvcc_lines", "real_root", "suffixes", "variables", "makes_a_wheel")}
     found = [follow(job, x | common | {"root": str(root)}, inputs / "project", outputs) for x in job["machines"]]
