@@ -7,11 +7,13 @@ import shutil
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from opforge.base import archives
 from opforge.model.binaries import DeviceCode, device_code
+from reviving import commit, git
 from support import ROOT, Site, sha256
 
 OPERATORS = """
@@ -43,16 +45,21 @@ def test_the_build_succeeds_and_its_log_was_streamed(served):
     assert served.log.index("== compile") < served.log.index("== CPU parity") < served.log.index("== publish")
 
 
-@pytest.mark.parametrize("target", ["cpu", "sm_52"])
-def test_pip_installs_a_wheel_that_passes_on_a_later_torch_and_another_python(served, torch_python, tmp_path, target):
-    index = f"{served.url}/simple/candidate/{target}/"
-    pip = [torch_python, "-m", "pip", "--isolated", "install", "--no-deps", "--index-url", index, "--target", tmp_path]
-    subprocess.run([*pip, "detops"], check=True, env=os.environ | {"PIP_CONFIG_FILE": os.devnull})
-    options = {"cwd": tmp_path, "check": True, "stdout": subprocess.PIPE}
-    keep, crop, torch = json.loads(subprocess.run([torch_python, "-c", OPERATORS], **options).stdout)
-    assert (keep, crop, torch[:4]) == ([1, 2], [0.5, 2.5, 4.5, 6.5], "2.14")
-    suite = next(tmp_path.glob("detops-*.dist-info/opforge/suite"))
-    subprocess.run([torch_python, "-m", "pytest", "-q", "-m", "not gpu", suite], cwd=tmp_path, check=True)
+def test_pip_installs_wheels_that_pass_on_a_later_torch_and_another_python(served, torch_python, tmp_path):
+    """The CPU's wheel holds nothing that the card's lacks, so one run of the suite speaks for both."""
+    pip = [torch_python, "-m", "pip", "--isolated", "install", "--no-deps", "detops"]
+    for target in ("cpu", "sm_52"):
+        where = ["--index-url", f"{served.url}/simple/candidate/{target}/", "--target", tmp_path / target]
+        subprocess.run([*pip, *where], check=True, env=os.environ | {"PIP_CONFIG_FILE": os.devnull})
+        printed = subprocess.check_output([torch_python, "-c", OPERATORS], cwd=tmp_path / target)
+        keep, crop, torch = json.loads(printed)
+        assert (keep, crop, torch[:4]) == ([1, 2], [0.5, 2.5, 4.5, 6.5], "2.14")
+    code = [path.relative_to(tmp_path / "cpu") for path in (tmp_path / "cpu").glob("*/**/*.[ps][yo]")]
+    code = [path for path in code if ".dist-info" not in path.parts[0]]
+    assert Path("detops/_cpu.abi3.so") in code
+    assert [path for path in code if sha256(tmp_path / "cpu" / path) != sha256(tmp_path / "sm_52" / path)] == []
+    suite = next(tmp_path.glob("sm_52/detops-*.dist-info/opforge/suite"))
+    subprocess.run([torch_python, "-m", "pytest", "-q", "-m", "not gpu", suite], cwd=tmp_path / "sm_52", check=True)
 
 
 def test_the_gpu_wheel_passed_on_a_torch_without_cuda(served):
@@ -70,28 +77,24 @@ def test_rocm_is_a_real_hip_compile_that_leaves_the_runtime_to_torch(served, doc
     evidence = docker_site.serve("--no-worker").get(f"/v1/wheels/{sha256(path)}").json()["evidence"]
     cpu, gpu = (each["loaded"] for each in evidence[0]["report"]["libraries"])
     assert (cpu, gpu["runtime"]) == (None, "HIP 5.7")
-    assert gpu["kernels"] == len(set(re.findall(rb"(\w+)\.kd\0", library))) > 20
+    units = library.split(b"__CLANG_OFFLOAD_BUNDLE__")  # two of them may each have a static kernel of one name
+    assert gpu["kernels"] == sum(len(set(re.findall(rb"(\w+)\.kd\0", unit))) for unit in units) > 20
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_opforge_installed_outside_the_checkout_builds_detops(served, site, tmp_path, source):
-    """It borrows this environment's dependencies. It reuses the libraries only if it carries the same sources."""
+def test_opforge_installed_outside_the_checkout_builds_detops(served, site, tmp_path):
+    """pip makes a wheel of the clone. It borrows this environment's dependencies.
+
+    It reuses the libraries only if it carries the same sources.
+    """
     clone, environment = tmp_path / "clone", tmp_path / "env"
     files = subprocess.check_output(["git", "ls-files", "-co", "--exclude-standard"], cwd=ROOT, text=True).splitlines()
     for name in (name for name in files if (ROOT / name).is_file()):
         (clone / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / name, clone / name)
     subprocess.run([sys.executable, "-m", "venv", environment], check=True)
-    pip = [environment / "bin/pip", "--quiet"]
-    if source == "git":
-        git = ["git", "-c", "user.name=x", "-c", "user.email=x@example.org", "-C", clone]
-        for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "x"]):
-            subprocess.run([*git, *command], check=True)
-        wanted = f"git+file://{clone}"
-    else:
-        subprocess.run([*pip, "wheel", "--no-deps", "-w", tmp_path / "wheel", clone], check=True)
-        [wanted] = (tmp_path / "wheel").iterdir()
-    subprocess.run([*pip, "install", "--no-deps", wanted], check=True)
+    git(clone, "init")
+    commit(clone)
+    subprocess.run([environment / "bin/pip", "--quiet", "install", "--no-deps", f"git+file://{clone}"], check=True)
     shutil.rmtree(clone)
     ours = next(path for path in sys.path if path.endswith("site-packages"))
     (next(environment.glob("lib/*/site-packages")) / "dependencies.pth").write_text(ours)
