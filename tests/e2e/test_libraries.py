@@ -12,12 +12,26 @@ from types import SimpleNamespace
 
 import pytest
 
+import reviving
 from libraries import PackageIndex, committed, pure_wheel, sdist_of, small_library, users_python
 from opforge.base import archives
 from support import TOKEN, TORCH_PYTHON, Site, fake_card, written, zipped
 
 WITH_OPS = ("--build-env", "BOXLIB_WITH_OPS=1")
 DIST_INFO = "box_lib-1.4.0+cpu.dist-info"
+NUMBERS_ITS_MODULE = """
+import shutil
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+class AsCMakeDoes(build_ext):
+    def run(self):
+        super().run()
+        for number in (".1", ".1.2"):
+            shutil.copy(self.get_ext_fullpath("op"), self.get_ext_fullpath("op") + number)
+
+setup(name="plain", version="1.2", ext_modules=[Extension("op", ["op.c"])], cmdclass={"build_ext": AsCMakeDoes})
+"""
 
 
 def contents(path):
@@ -30,7 +44,7 @@ def built(site, *arguments, **settings):
 
 
 @pytest.fixture(scope="module")
-def lab(tmp_path_factory, torch_python):
+def lab(tmp_path_factory, torch_python, scripts_toolchain):
     """The release has been built from an index, which also has what it requires, and a torch that nobody wants."""
     folder = tmp_path_factory.mktemp("lab")
     with closing(PackageIndex(folder / "index")) as index, closing(Site(folder)) as site:
@@ -153,6 +167,12 @@ def test_a_folder_builds_for_a_card_on_which_only_calls_with_its_tensors_count(t
 def test_a_library_that_builds_its_operators_only_when_asked_says_how(lab):
     said = lab.site.run("build", "box-lib==1.4.0", "-t", "cpu", status=2).stderr
     assert "built as pure Python" in said and "BOXLIB_WITH_OPS" in said and "--build-env" in said
+
+
+def test_a_module_is_packed_once_though_its_build_also_gives_it_numbered_names(site, tmp_path):
+    written(tmp_path / "plain", {"setup.py": NUMBERS_ITS_MODULE, "op.c": reviving.SOURCE % 1})
+    _, path = built(site, tmp_path / "plain", "-t", "cpu")
+    assert [name for name in contents(path) if ".so" in name] == ["op.abi3.so"]
 
 
 def test_a_missing_submodule_is_named(lab, tmp_path):

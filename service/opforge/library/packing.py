@@ -88,6 +88,8 @@ def _drafted(run: Run, files: Tree, rewritten: frozenset[str], job: Job, abi: Ab
     for path, library in sorted(run.compiled.items()):
         if library not in modules and (library in parts or path.endswith((".a", ".o"))):
             continue
+        if (plain := re.sub(r"(\.\d+)+$", "", path)) != path and run.compiled.get(plain) == library:
+            continue  # the names that CMake adds for a VERSION, by which nothing imports it
         if library not in modules or not (found := _MODULE_FILE.fullmatch(path)):
             raise InvalidInput(f"Its wheel holds {path}, which is no Python module. opforge builds only those.")
         named = modules[library].model_copy(update={"name": found[1].replace("/", ".")})
