@@ -34,9 +34,7 @@ def top_names(files: Tree) -> list[str]:
 def require_sound(recipe: Recipe, files: Tree) -> None:
     """A snapshot may be anyone's, and these are what `gather` would have seen to."""
     about(files)
-    named = (
-        name for x in recipe.extensions for name in (*x.sources, *x.gpu_sources, *x.ffi_headers, *x.gpu_ffi_headers)
-    )
+    named = (name for extension in recipe.extensions for name in extension.named_files)
     if absent := [name for name in named if name not in files or name.startswith(f"{FOLDER}/")]:
         raise InvalidInput(f"The library names the source {absent[0]!r}, and does not hold it.")
     tops = (name.partition("/")[0] for name in archives.under(INSTALLED, files))

@@ -126,6 +126,10 @@ class Extension(Descriptor):
         return language == "cuda" if language else source.endswith(".cu")
 
     @property
+    def named_files(self) -> list[str]:
+        return [*self.sources, *self.gpu_sources, *self.ffi_headers, *self.gpu_ffi_headers]
+
+    @property
     def is_ffi(self) -> bool:
         return bool(self.ffi_headers or self.gpu_ffi_headers)
 

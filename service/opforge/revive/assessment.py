@@ -15,7 +15,7 @@ from opforge.mend.rules import ABOUT_THE_BUILD
 from opforge.project.age.estimate import age_of
 from opforge.project.age.kept import AGE_FILE
 from opforge.project.revived import Record, stale_libraries
-from opforge.revive.building import Result, named_files
+from opforge.revive.building import Result
 from opforge.revive.environment.lacking import Lacking, lacking
 from opforge.revive.environment.wants import Wants
 from opforge.revive.placement import library_path
@@ -80,7 +80,7 @@ def assess(
     age = age_of(snapshot) if AGE_FILE in snapshot.files else proposal.job.age
     diagnosis = diagnose(snapshot, age, revival=record, detops_installed=has_module(user.path, "detops"))
     # Old spellings are not why an extension was not built, and its own line says what is.
-    named = [name for extension in extensions for name in named_files(extension)]
+    named = [name for extension in extensions for name in extension.named_files]
     in_the_recipe = Includes(snapshot.files).may_read(named) | {
         x for each in proposal.draft.extensions for x in each.scripts
     }

@@ -38,11 +38,7 @@ class Result:
 
     @property
     def named(self) -> list[str]:
-        return named_files(self.sources.recipe.extensions[0]) if self.sources else []
-
-
-def named_files(extension: Extension) -> list[str]:
-    return [*extension.sources, *extension.gpu_sources, *extension.ffi_headers, *extension.gpu_ffi_headers]
+        return self.sources.recipe.extensions[0].named_files if self.sources else []
 
 
 @dataclass(frozen=True)

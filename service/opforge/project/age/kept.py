@@ -1,6 +1,5 @@
 """The file that keeps a project's age. Mending takes the signs of age away, and the user's later code has another."""
 
-import re
 from collections.abc import Collection
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from opforge.catalog.descriptors import parse_toml, validate
 from opforge.model.terms import Frozen
 from opforge.project.age import PACKAGES, Age
 from opforge.tree.snapshot import Snapshot
+from opforge.tree.submodules import submodules
 
 AGE_FILE = "opforge-age.toml"
 ADDED_FOLDER = "old_stack"
@@ -56,8 +56,7 @@ def changed(kept: Kept, snapshot: Snapshot) -> list[str]:
 
 def _submodules(snapshot: Snapshot) -> list[str]:
     """One that is cloned later is as old as the rest."""
-    text = snapshot.files.get(".gitmodules", b"").decode(errors="replace")
-    return [f"{path}/" for path in re.findall(r"(?m)^\s*path\s*=\s*(.*\S)", text)]
+    return [f"{path}/" for path in submodules(snapshot.files)]
 
 
 def to_keep(snapshot: Snapshot, age: Age, unconverted: Collection[str]) -> dict[str, bytes]:
