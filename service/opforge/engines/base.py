@@ -105,13 +105,16 @@ def follow(chunks: Iterable[bytes], progress: Progress) -> threading.Thread:
 
 
 def supervise(running: Callable[[], bool], progress: Progress, seconds: float) -> None:
-    """Wait for something to end. The caller kills it if this raises."""
-    deadline = time.monotonic() + seconds
+    """Wait for something to end. The caller kills it if this raises.
+
+    Looking takes processor time from the step, so the longer that has run, the less often it is done.
+    """
+    began = time.monotonic()
     while running():
         progress.check()
-        if time.monotonic() > deadline:
+        if (elapsed := time.monotonic() - began) > seconds:
             raise StepFailed(f"The step timed out after {seconds:g} s. OPFORGE_STEP_TIMEOUT sets the limit.")
-        time.sleep(0.1)
+        time.sleep(min(0.5, 0.03 + elapsed / 60))
 
 
 def out_of_memory(settings: Settings) -> StepFailed:

@@ -24,7 +24,9 @@ OWN_TORCH = Path("torch")
 """There only in a build for the user's own torch: `include/`, `cuda/` and `symbols`."""
 STAND_INS = Path("stand-ins")
 """Empty libraries under the names of that torch's. The linker needs no more to make a library ask for them."""
-CLASSIC_LIBRARIES = ["c10", "torch", "torch_cpu", "torch_python"]
+_CORE_LIBRARIES = ["c10", "torch", "torch_cpu"]
+CLASSIC_LIBRARIES = [*_CORE_LIBRARIES, "torch_python"]
+_API = "torch/csrc/api/include"
 
 
 @dataclass(frozen=True)
@@ -46,15 +48,19 @@ def package_folder(name: str) -> Path:
 def torch_for(abi: str) -> Torch:
     """Where torch's headers and libraries are, and which of them to link. Importing torch takes seconds."""
     if OWN_TORCH.exists():
-        folders = [OWN_TORCH / "include", OWN_TORCH / "include/torch/csrc/api/include"]
+        folders = [OWN_TORCH / "include", OWN_TORCH / "include" / _API]
         return Torch(folders, [OWN_TORCH / "cuda"], [STAND_INS], CLASSIC_LIBRARIES)
+    own = package_folder("torch")
     if abi == "portable":
-        return Torch([], [], [package_folder("torch") / "lib"], [])
+        return Torch([], [], [own / "lib"], [])
+    if abi == "stable":  # conda keeps torch's own headers with those of its other packages
+        roots = [*([PREFIX / "include"] if (PREFIX / "include/torch").exists() else []), own / "include"]
+        return Torch([*roots, *(root / _API for root in roots)], [], [own / "lib"], _CORE_LIBRARIES)
     from torch.utils import cpp_extension
 
-    found = cpp_extension.CppExtension("any", [], py_limited_api=abi == "stable")  # type: ignore[no-untyped-call]
-    cuda = sorted(SITE.glob("nvidia/*/include")) if abi == "classic" else []
-    return Torch(found.include_dirs, cuda, [*found.library_dirs, package_folder("torch") / "lib"], found.libraries)
+    found = cpp_extension.CppExtension("any", [])  # type: ignore[no-untyped-call]
+    cuda = sorted(SITE.glob("nvidia/*/include"))
+    return Torch(found.include_dirs, cuda, [*found.library_dirs, own / "lib"], found.libraries)
 
 
 def compile_commands(library: Library, unit: Unit, output: str) -> list[list[str]]:
