@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Self
 
+import packaging.requirements
 from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 from pydantic import AfterValidator, Field, model_validator
 
@@ -31,6 +33,8 @@ _FLAVOUR = r"^cu[0-9]{3}$"
 Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9._-]{0,63}$")]
 Requirement = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_ .*+=<>!,~:\[\]-]*$")]
 Releases = Annotated[str, AfterValidator(lambda text: str(SpecifierSet(text)))]
+_LINK_TORCH = {"torchvision", "torchaudio"}
+"""pip's builds of these do not load in conda's torch."""
 
 
 class Layer(Descriptor):
@@ -70,7 +74,9 @@ class Environment:
         """Add a suite's own packages. Only wheels are taken, so none of their code runs while there is a network."""
         if not requirements:
             return self
-        layer = Layer(name=f"{self.name[:58]}-suite", conda=("pip",) if self.uses_conda else ())
+        names = {canonicalize_name(packaging.requirements.Requirement(each).name) for each in requirements}
+        conda = ("pip", *sorted(names & _LINK_TORCH)) if self.uses_conda else ()
+        layer = Layer(name=f"{self.name[:58]}-suite", conda=conda)
         pip = ("--only-binary=:all:", f"torch=={Version(torch).major}.{Version(torch).minor}.*", *requirements)
         return Environment((*self.layers, layer.model_copy(update={"pip": pip})))
 
