@@ -175,6 +175,12 @@ def test_a_module_is_packed_once_though_its_build_also_gives_it_numbered_names(s
     assert [name for name in contents(path) if ".so" in name] == ["op.abi3.so"]
 
 
+def test_a_source_that_an_sdist_was_made_without_is_named(lab, tmp_path):
+    (tmp_path / "Box_Lib-1.4.0.tar.gz").write_bytes(sdist_of(small_library(tmp_path / "boxlib", "(?!csrc/card)")))
+    said = lab.site.run("build", tmp_path / "Box_Lib-1.4.0.tar.gz", "-t", "sm_52", *WITH_OPS, status=1).stderr
+    assert "It needs csrc/card.cu, which is not there. This archive was made without it" in " ".join(said.split())
+
+
 def test_a_missing_submodule_is_named(lab, tmp_path):
     folder = small_library(tmp_path / "boxlib", "(?!vendor)")
     written(folder, {".gitmodules": '[submodule "shapes"]\r\n\tpath = vendor/shapes\r\n\turl = ../gone\r\n'})

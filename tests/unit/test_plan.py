@@ -53,6 +53,13 @@ def test_an_objects_key_covers_all_that_its_source_can_include(tmp_path, edited,
     assert "".join(name for key, name in after.items() if key not in before) == compiled
 
 
+def test_what_links_torch_comes_from_where_a_suites_torch_does():
+    wanted = ["scipy", "TorchVision>=0.5"]
+    assert CATALOG.environments["torch-cpu"].with_packages(wanted, "2.10.0").layers[-1].conda == ("pip", "torchvision")
+    assert CATALOG.environments["torch-cpu"].with_packages(wanted[:1], "2.10.0").layers[-1].conda == ("pip",)
+    assert CATALOG.environments["torch-rocm7"].with_packages(wanted, "2.10.0").layers[-1].conda == ()
+
+
 def test_dockerfiles_share_their_toolchain_layers():
     def instructions(target):
         lines = render.target_dockerfile(tiny_plan(target), 1).splitlines()

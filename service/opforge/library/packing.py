@@ -58,7 +58,9 @@ def pack(fetched: Fetched, target: Target, variables: dict[str, str], abi: Abi, 
     _require_submodules(run, files, fetched)
     if run.error or run.failures or not run.wheel:
         why = run.error or next((f"{x.name}: {in_short(x.error)}" for x in run.failures), "it made no wheel")
-        raise StepFailed(f"The build of {fetched.origin.name} stopped: {why}{_advice(followed, target)}")
+        is_left_out = fetched.origin.kind in ("index", "sdist") and any(x.lacks_a_source for x in run.failures)
+        advice = " This archive was made without it: give the library's git+URL@REV." if is_left_out else None
+        raise StepFailed(f"The build of {fetched.origin.name} stopped: {why}{advice or _advice(followed, target)}")
     wheel = archives.unzip(followed.contents[run.wheel], archives.LIBRARY)
     if absent := re.search(rf"{STAND_IN}-(\w+)".encode(), b"".join(wheel.values())):
         raise StepFailed(f"Its wheel depends on the package {absent[1].decode()}, which the toolchain lacks.")

@@ -72,6 +72,7 @@ class Failure(Frozen):
     script: Place
     name: str
     error: str
+    lacks_a_source: bool = False
 
 
 class Package(Frozen):

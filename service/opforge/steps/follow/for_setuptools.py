@@ -71,7 +71,9 @@ def _one_failure_costs_one_extension(_: Any, extension: Any) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        notes.tell("failure", name=extension.name, error=f"{type(error).__name__}: {error}")
+        lacks = next((str(source) for source in extension.sources if not Path(source).exists()), None)
+        said = f"It needs {lacks}, which is not there." if lacks else f"{type(error).__name__}: {error}"
+        notes.tell("failure", name=extension.name, error=said, lacks_a_source=bool(lacks))
 
 
 def _run_commands(distribution: Any) -> None:

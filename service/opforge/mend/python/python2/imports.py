@@ -36,8 +36,10 @@ class Layout:
 
     def is_beside(self, name: str, importer: str) -> bool:
         folder = folder_of(importer)
-        if f"{folder}__init__.py" not in self._sources or importer == f"{folder}{name}.py":
+        if f"{folder}__init__.py" not in self._sources:
             return False
+        if importer == f"{folder}{name}.py":  # it got itself. One that takes something from it has meant another
+            return not re.search(rf"\b{re.escape(name)}(?:\.\w| +as\b| +import\b)", self._sources[importer].text)
         return folder + name in self._modules or self._is_built_in(folder, name)
 
     def _is_built_in(self, folder: str, name: str) -> bool:
