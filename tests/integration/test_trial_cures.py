@@ -30,12 +30,15 @@ CURED = {
     "stack": ("r = np.stack(np.ones(1) for _ in 'ab').tolist()", [[1], [1]]),
     "sample": ("r = random.sample({'é'}, 1)", ["é"]),
     "scalar": ("r = float(np.ones(1) * 2)", 2),
+    "submodule": ("import PIL\nr = PIL.ImageStat.Stat(Image.new('L', (1, 1), 7)).mean", [7]),
+    "by_another_name": ("import xml as x\nr = x.sax.__name__", "xml.sax"),
     "pickle": ('r = pickle.loads(b"U\\x01\\xe9.")', "é"),
 }
 LEFT = {
     "with_a_type": "np.array([[1], [1, 2]], dtype=float)",
     "written_to": "x = torch.ones(2, 3).t()\nflat = x.view(-1)\nflat[0] = 2",
     "in_place": "torch.ones(2, 3).t().view(-1)[:2].zero_()",
+    "a_name_that_is_taken": "import wsgiref as w\nwsgiref = 1\nw.util",
     "in_range": "range(4 / 2)",
 }
 RUN = """

@@ -20,6 +20,7 @@ class Sign(Enum):
     SIGNED_PIXELS = auto()
     NOT_A_SEQUENCE = auto()
     NOT_A_SCALAR = auto()
+    NOT_IMPORTED = auto()
     OLD_PICKLE = auto()
     NO_WINDOWS = auto()
     OLD_PROTOCOL_BUFFER = auto()
@@ -69,6 +70,8 @@ def cause_of(error: Error) -> Cause | None:
     text = f"{error.kind}: {error.message}"
     if sign := next((sign for sign, pattern in _SIGNS.items() if re.match(pattern, text)), None):
         return sign
+    if error.is_not_imported:
+        return Sign.NOT_IMPORTED
     if error.kind == "ModuleNotFoundError" and error.name:
         package, _, last = error.name.rpartition(".")
         return NoName("module", (package,), last) if package else NoPackage(error.name)

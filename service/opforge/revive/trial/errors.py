@@ -28,6 +28,8 @@ class Error(Frozen):
     """The module or the attribute that is missing."""
     owners: tuple[str, ...] = ()
     of_a_module: bool = False
+    is_not_imported: bool = False
+    """The attribute is a module of that package."""
 
     def __str__(self) -> str:
         return f"{self.kind}: {self.message.strip().partition(chr(10))[0][:120]}"

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from opforge.mend.python.module import Module, keywords, method
+from opforge.mend.python.module import Module, imported_names, keywords, method
 from opforge.mend.python.rewrites import Edit, apply_edits, with_keyword
 from opforge.mend.python.syntax import attempt
 from opforge.mend.source import Source
@@ -83,7 +83,7 @@ def mend_line(source: Source, frame: Frame, sign: Sign, age: Age | None) -> Mend
 
 
 def _suspects(module: Module, frame: Frame) -> Iterator[ast.expr]:
-    for node in (x for x in ast.walk(module.parsed.tree) if isinstance(x, ast.Call | ast.Subscript)):
+    for node in (x for x in ast.walk(module.parsed.tree) if isinstance(x, ast.Call | ast.Subscript | ast.Attribute)):
         ends_there = frame.end in (None, (node.end_lineno, node.end_col_offset))
         if ends_there and node.lineno <= frame.line <= (node.end_lineno or 0):
             yield node
@@ -236,6 +236,20 @@ def _old_pickle(module: Module, node: ast.expr) -> Edit | None:
     return Edit(*module.span(node), with_keyword("encoding", '"latin1"'))
 
 
+def _submodule(module: Module, node: ast.expr) -> Edit | None:
+    """The code has counted on another package to import it. The new line goes before the import of its package."""
+    name = module.as_imported(node) if isinstance(node, ast.Attribute) else ""
+    top = name.partition(".")[0]
+    if not top or (module.binds(top) and module.aliases.get(top) != top):
+        return None
+    for statement in (x for x in module.parsed.tree.body if isinstance(x, ast.Import | ast.ImportFrom)):
+        is_of_it = any(loaded.partition(".")[0] == top for _, _, loaded in imported_names(statement))
+        if is_of_it and module.margin(statement) == "":
+            start = module.span(statement)[0]
+            return Edit(start, start, module.with_line_ends(f"import {name}\n"))
+    return None
+
+
 def _method(node: ast.expr, call: str) -> str:
     return f"{{}}.{call}" if isinstance(node, ast.Name | ast.Call | ast.Attribute | ast.Subscript) else f"({{}}).{call}"
 
@@ -260,5 +274,6 @@ _RULES: dict[Sign, list[Rule]] = {
     Sign.SIGNED_PIXELS: [Rule("pillow", "11.3", "Pillow gets the same bytes, as unsigned ones", _pixels)],
     Sign.NOT_A_SEQUENCE: [Rule(None, "", "the items are put in a list", _sequence)],
     Sign.NOT_A_SCALAR: [Rule(None, "", "an array of one element gives that element", _scalar)],
+    Sign.NOT_IMPORTED: [Rule(None, "", "it imports the module that another package once brought in", _submodule)],
     Sign.OLD_PICKLE: [Rule(None, "", "the file is read as one that Python 2 wrote", _old_pickle)],
 }

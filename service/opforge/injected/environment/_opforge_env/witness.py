@@ -14,6 +14,7 @@ import re
 import sys
 import time
 import traceback
+from importlib.machinery import PathFinder
 from types import ModuleType, TracebackType
 from typing import Any
 
@@ -90,7 +91,14 @@ def told(error: BaseException) -> dict[str, Any]:
         "name": name if isinstance(name, str) else None,
         "owners": owners_of_attribute(holder) if isinstance(error, AttributeError) else owners_of_callee(error),
         "of_a_module": isinstance(holder, ModuleType),
+        "is_not_imported": isinstance(holder, ModuleType) and is_not_imported(holder, f"{holder.__name__}.{name}"),
     }
+
+
+def is_not_imported(package: ModuleType, name: str) -> bool:
+    """Whether the package has such a module, which nothing has imported. Nothing is run to find out."""
+    spec = name not in sys.modules and PathFinder.find_spec(name, list(vars(package).get("__path__", ())))
+    return bool(spec and spec.origin)
 
 
 def frame_of(at: TracebackType) -> dict[str, Any]:
