@@ -43,6 +43,7 @@ def mended(root, code, name="model.py"):
         ("it = iter(loader)\nit.next()\n", "it.next()", "next(it)"),
         ("def f(**d):\n    return [k for k in d.iterkeys()]\n", "iterkeys", "keys"),
         ("d = dict(a=1)\nnext(d.itervalues())\n", "d.itervalues()", "iter(d.values())"),
+        ("from numba.errors import NumbaWarning\nNumbaWarning\n", "numba.errors", "numba.core.errors"),
         ("from PIL import Image\nImage.ANTIALIAS\n", "ANTIALIAS", "LANCZOS"),
         ("import torch\nx = torch._six.inf\n", "\nx = torch._six", "\nimport math\nx = math"),
         ("def f():\n\tfrom torch._six import inf as big\n", "torch._six", "math"),

@@ -254,7 +254,7 @@ SAMPLES = {
     "every_synonym": "".join(
         f"from {name.rpartition('.')[0]} import {name.rpartition('.')[2]} as name{number}\nname{number}\n"
         for number, (name, dead) in enumerate(DEAD_NAMES.items())
-        if dead.synonym and not dead.synonym.startswith("scipy.")  # that Python has no SciPy
+        if dead.synonym and not dead.synonym.startswith(("scipy.", "numba."))  # that Python has neither
     ),
 }
 

@@ -38,6 +38,7 @@ _NUMPY_ALIASES = {
 }
 _ABCS = """Callable Collection Container Generator Hashable ItemsView Iterable Iterator KeysView Mapping MutableMapping
     MutableSequence MutableSet Reversible Sequence Set Sized ValuesView"""
+_NUMBA_WARNINGS = "NumbaWarning NumbaDeprecationWarning NumbaPendingDeprecationWarning NumbaPerformanceWarning"
 _TORCH, _OTHER = rules.REMOVED_TORCH, rules.REMOVED_NAME
 _PILLOW = "use Pillow; scipy.misc rescaled to 0-255"
 DEAD_NAMES = {
@@ -91,6 +92,9 @@ DEAD_NAMES = {
     **_synonyms(_OTHER, "PIL.Image", CUBIC="PIL.Image.BICUBIC"),
     **_synonyms(_OTHER, "PIL", PILLOW_VERSION="PIL.__version__"),
     **_synonyms(_OTHER, "PIL.Image", PILLOW_VERSION="PIL.Image.__version__"),
+    **_moved(_OTHER, "numba.errors", _NUMBA_WARNINGS, "numba.core.errors"),
+    **_moved(_OTHER, "numba.decorators", "jit njit", "numba"),
+    **_moved(_OTHER, "numba", "jitclass", "numba.experimental"),
     "pkg_resources": Dead(rules.UNUSED_IMPORT),
     **_gone(_OTHER, "pkg_resources", "resource_filename", "use importlib.resources", "_{}"),
     **_gone(_OTHER, "pkgutil", "find_loader", "use importlib.util.find_spec, from Python 3.14 on", "_{}"),
