@@ -1,4 +1,4 @@
-"""What libraries do: tell schedulers apart, format settings, and check what they are installed beside."""
+"""What libraries do: tell schedulers apart, search for weights, format settings, and check their torch's CUDA."""
 
 import ast
 
@@ -17,6 +17,8 @@ _NAMESPACE = '__path__ = __import__("pkgutil").extend_path(__path__, __name__)'
 def check_packages(module: Module) -> None:
     if "_LRScheduler" in module.words and module.age.predates("torch", "2.0") is not False:
         _check_scheduler_tests(module)
+    if {"torchvision", "model_urls"} <= module.words and module.age.predates("torchvision", "0.15") is not False:
+        _check_searches_for_weights(module)
     for function, keyword in _IDLE_KEYWORDS.items():
         name = function.rpartition(".")[2]
         for node in unguarded(module, rf"{name}\(") if {name, keyword} <= module.words else ():
@@ -39,6 +41,15 @@ def _check_scheduler_tests(module: Module) -> None:
                 parts = (x for x in ast.iter_child_nodes(node) if isinstance(x, ast.expr) and is_test)
                 for base in (x for x in parts if module.resolve(x) == _SCHEDULER):
                     module.report(rules.OLD_RESULT, base, fix="torch.optim.lr_scheduler.LRScheduler", imports="torch")
+
+
+def _check_searches_for_weights(module: Module) -> None:
+    """Such a search raises nothing today. It finds no weights, and a later look-up of `resnet50` fails."""
+    for node in module.nodes_with(r"(?:has|get)attr\("):
+        match node:
+            case ast.Call(func=ast.Name(id="hasattr" | "getattr"), args=[owner, ast.Constant(value="model_urls"), *_]):
+                if not module.code(owner).startswith("_with_model_urls("):
+                    module.report(rules.REMOVED_TORCH, owner, "model_urls", f"_with_model_urls({module.code(owner)})")
 
 
 def check_cuda_comparison(module: Module) -> None:

@@ -266,6 +266,16 @@ def _model_urls(family):
     return {name: each["IMAGENET1K_V1"].url for name, each in weights.items() if "IMAGENET1K_V1" in each}
 
 
+def _with_model_urls(module):
+    """For code that searches torchvision's families of models for their `model_urls`. Anything else stays itself."""
+    import types
+
+    package, _, family = str(getattr(module, "__name__", "")).rpartition(".")
+    if package != "torchvision.models" or "model_urls" in vars(module) or not hasattr(module, "__all__"):
+        return module
+    return types.SimpleNamespace(model_urls=_model_urls(family))
+
+
 class _NewEmptyTensor(object):
     """What torchvision.ops.misc._NewEmptyTensorOp did."""
 
