@@ -80,6 +80,23 @@ def test_a_library_trains_in_two_processes(tmp_path, torch_python):
     assert done.returncode == 0, done.stderr
 
 
+def test_an_old_search_for_torchvisions_weights_finds_them(tmp_path, torch_python):
+    code = """
+        import importlib, pkgutil, torchvision
+        found = {}
+        for _, name, is_a_package in pkgutil.iter_modules(torchvision.models.__path__):
+            family = importlib.import_module("torchvision.models." + name)
+            if not is_a_package and hasattr(family, "model_urls"):
+                found.update(getattr(family, "model_urls"))
+        assert "/resnet50-" in found["resnet50"] and "/vgg16-" in found["vgg16"]
+        assert getattr(pkgutil, "model_urls", None) is None
+        """
+    assert mend(write(tmp_path, {"a.py": dedent(code)})) == {}
+    write(tmp_path, mend(write(tmp_path, {"requirements.txt": "torchvision==0.10.1"})))
+    assert mend(tmp_path) == {}
+    subprocess.run([torch_python, "a.py"], cwd=tmp_path, check=True)
+
+
 def test_yapfs_lost_keyword_goes(tmp_path):
     code = "from yapf.yapflib.yapf_api import FormatCode\nFormatCode(text, verify=True)\n"
     assert mend(write(tmp_path, {"a.py": code})) == {"a.py": code.replace(", verify=True", "").encode()}

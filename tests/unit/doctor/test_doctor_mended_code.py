@@ -251,16 +251,6 @@ SAMPLES = {
         print >> out, key, len(xrange(value))
     assert out.getvalue() == "no 1 1 2\\n"
     """,
-    "a_search_for_weights": """
-    import importlib, pkgutil, torchvision
-    found = {}
-    for _, name, is_a_package in pkgutil.iter_modules(torchvision.models.__path__):
-        family = importlib.import_module("torchvision.models." + name)
-        if not is_a_package and hasattr(family, "model_urls"):
-            found.update(getattr(family, "model_urls"))
-    assert "/resnet50-" in found["resnet50"] and "/vgg16-" in found["vgg16"]
-    assert getattr(pkgutil, "model_urls", None) is None
-    """,
     "every_synonym": "".join(
         f"from {name.rpartition('.')[0]} import {name.rpartition('.')[2]} as name{number}\nname{number}\n"
         for number, (name, dead) in enumerate(DEAD_NAMES.items())
