@@ -273,7 +273,8 @@ def _with_model_urls(module):
     package, _, family = str(getattr(module, "__name__", "")).rpartition(".")
     if package != "torchvision.models" or "model_urls" in vars(module) or not hasattr(module, "__all__"):
         return module
-    return types.SimpleNamespace(model_urls=_model_urls(family))
+    urls = _model_urls(family)
+    return types.SimpleNamespace(model_urls=urls)
 
 
 class _NewEmptyTensor(object):
