@@ -273,8 +273,7 @@ def _with_model_urls(module):
     package, _, family = str(getattr(module, "__name__", "")).rpartition(".")
     if package != "torchvision.models" or "model_urls" in vars(module) or not hasattr(module, "__all__"):
         return module
-    urls = _model_urls(family)
-    return types.SimpleNamespace(model_urls=urls)
+    return types.SimpleNamespace(model_urls=_model_urls(family))
 
 
 class _NewEmptyTensor(object):
@@ -377,5 +376,6 @@ def needed_by(code: str) -> list[str]:
     """The stand-ins that `code` uses, and those that they use."""
     found = [name for name in STAND_INS if re.search(rf"(?<![\w.]){name}\b", code)]
     for name in found:
-        found += [other for other in STAND_INS if other not in found and f" {other}(" in STAND_INS[name]]
+        called = re.findall(r"(?<![\w.])(\w+)\(", STAND_INS[name])
+        found += [other for other in STAND_INS if other not in found and other in called]
     return found
