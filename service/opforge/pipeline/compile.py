@@ -53,8 +53,8 @@ def compile_wheel(
 def _runtimes(plan: Plan, libraries: list[Library], engine: Engine, cache: Cache, progress: Progress) -> Tree:
     """The engines keep theirs apart, as a host's HIP headers are the site's own."""
     objects = {}
-    for library in (library for library in libraries if library.uses_bridge):
-        unit = runtime_unit(plan, library)
+    needed = ((library, runtime_unit(plan, library)) for library in libraries if library.uses_bridge)
+    for library, unit in {unit.key: (library, unit) for library, unit in needed}.values():
         name, key = _object(unit.key), f"{engine.name}-{unit.key}"
         if not (data := cache.kept("runtimes", key)):
             outcome = engine.run(
