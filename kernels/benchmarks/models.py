@@ -1,6 +1,7 @@
 """Time torchvision's ResNet-50 FPN detectors on a GPU: as they are, under `patch_torchvision()`, and accelerated.
 
 The models have random weights, and run in channels_last under autocast. Each result is checked before it is timed.
+The learned layers are also timed alone, on the inputs that they got: no speed between them can give a shorter step.
 """
 
 import argparse
@@ -8,7 +9,7 @@ import re
 import statistics
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -16,6 +17,7 @@ import torch
 import torchvision
 import workloads
 from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 import detops
 
@@ -24,13 +26,14 @@ Instances = list[dict[str, Tensor]]
 SIZE, OBJECTS = (800, 1333), 14
 CANDIDATES = 1000  # of each image that reach the last NMS, as with a trained model
 CALLS = 3  # in a turn
+LEARNED = re.compile(r"backbone|(rpn\.)?head|roi_heads\.\w+_(head|predictor)")
 
 # Each model's builder, and the ratios that are its targets on an H100.
 MODELS: dict[str, tuple[str, dict[str, float]]] = {
-    "Mask R-CNN": ("maskrcnn_resnet50_fpn", {"inference": 7, "training": 1.7}),
-    "Faster R-CNN": ("fasterrcnn_resnet50_fpn", {"inference": 2, "training": 1.7}),
-    "RetinaNet": ("retinanet_resnet50_fpn", {"inference": 1.7}),
-    "FCOS": ("fcos_resnet50_fpn", {}),
+    "Mask R-CNN": ("maskrcnn_resnet50_fpn", {"inference": 7, "training": 2}),
+    "Faster R-CNN": ("fasterrcnn_resnet50_fpn", {"inference": 2, "training": 2}),
+    "RetinaNet": ("retinanet_resnet50_fpn", {"inference": 1.7, "training": 1.5}),
+    "FCOS": ("fcos_resnet50_fpn", {"training": 1.4}),
     "Keypoint R-CNN": ("keypointrcnn_resnet50_fpn", {}),
 }
 
@@ -52,9 +55,9 @@ def batch(count: int, name: str) -> tuple[list[Tensor], Instances]:
     return images, targets
 
 
-def infer(model: Any, images: list[Tensor]) -> Any:
+def infer(model: Any, *data: Any) -> Any:
     with torch.no_grad(), torch.autocast("cuda", torch.float16):
-        return model(images)
+        return model(*data)
 
 
 def output_of(layer: nn.Module, run: Callable[[], object]) -> Any:
@@ -111,22 +114,49 @@ def accelerated(model: nn.Module) -> Iterator[None]:
     detops.undo_accelerate(model)
 
 
-def compare(model: nn.Module, step: Callable[[], Any], check: Callable[[Any, Any], None], rounds: int) -> list[float]:
+def learned_layers(model: nn.Module, step: Callable[[], Any]) -> Callable[[], list[Tensor]]:
+    """Return a function that runs only the learned layers of this step."""
+    calls = []
+
+    def note(layers: nn.Module, inputs: Any) -> None:
+        calls.append(
+            (layers, tree_map_only(Tensor, lambda own: own.detach().requires_grad_(own.requires_grad), inputs))
+        )
+
+    with ExitStack() as hooks:
+        for name, layers in model.named_modules():
+            if LEARNED.fullmatch(name):
+                hooks.enter_context(layers.register_forward_pre_hook(note))
+        step()
+
+    def run() -> list[Tensor]:
+        for value in tree_leaves([inputs for _, inputs in calls]):
+            value.grad = None
+        return tree_leaves([layers(*inputs) for layers, inputs in calls])  # type: ignore[no-any-return]
+
+    return run
+
+
+def compare(
+    model: nn.Module, run: Callable[..., Any], data: tuple[Any, ...], check: Callable[[Any, Any], None], rounds: int
+) -> list[float]:
     """Return each way's time in ms. They take turns, so that a drift in the machine's speed falls on all."""
-    ways: list[Callable[[], AbstractContextManager[Any]]] = [
-        nullcontext,
-        detops.patch_torchvision,
-        partial(accelerated, model),
+    whole = partial(run, model, *data)
+    ways: list[tuple[Callable[[], AbstractContextManager[Any]], Callable[[], Any]]] = [
+        (nullcontext, whole),
+        (detops.patch_torchvision, whole),
+        (partial(accelerated, model), whole),
+        (nullcontext, partial(run, learned_layers(model, whole))),
     ]
     results = []
-    for way in ways:
+    for way, step in ways:
         with way():
             torch.manual_seed(0)
             results.append(step())
     check(results[2], results[0])
     del results
     times: list[list[float]] = [[] for _ in ways]
-    for way, own in list(zip(ways, times, strict=True)) * rounds:
+    for (way, step), own in list(zip(ways, times, strict=True)) * rounds:
         with way():
             for _ in range(CALLS):
                 torch.cuda.synchronize()
@@ -137,16 +167,17 @@ def compare(model: nn.Module, step: Callable[[], Any], check: Callable[[Any, Any
     return [statistics.median(own) * 1e3 for own in times]
 
 
-def train(model: Any, optimizer: torch.optim.Optimizer, images: list[Tensor], targets: Instances) -> Any:
+def train(optimizer: torch.optim.Optimizer, model: Any, *data: Any) -> Any:
     optimizer.zero_grad()
     with torch.autocast("cuda", torch.bfloat16):
-        losses = model(images, targets)
-    torch.autograd.backward(list(losses.values()))
+        outputs = model(*data)
+    ends = tree_leaves(outputs)
+    torch.autograd.backward(ends, [torch.ones_like(end) for end in ends])
     optimizer.step()
-    return losses
+    return outputs
 
 
-def prepare(name: str, count: int) -> tuple[nn.Module, dict[str, Callable[[], Any]]]:
+def prepare(name: str, count: int) -> tuple[nn.Module, dict[str, tuple[Callable[..., Any], tuple[Any, ...]]]]:
     torch.manual_seed(0)
     with torch.device("cuda"):
         model = getattr(torchvision.models.detection, MODELS[name][0])(weights_backbone=None)
@@ -155,10 +186,7 @@ def prepare(name: str, count: int) -> tuple[nn.Module, dict[str, Callable[[], An
     images, targets = batch(count, name)
     make_plausible(model, images)
     optimizer = torch.optim.SGD(model.parameters(), lr=0, momentum=0.9)  # every step has the same weights and work
-    return model, {
-        "inference": partial(infer, model, images),
-        "training": partial(train, model, optimizer, images, targets),
-    }
+    return model, {"inference": (infer, (images,)), "training": (partial(train, optimizer), (images, targets))}
 
 
 def main() -> None:
@@ -169,17 +197,16 @@ def main() -> None:
     options = parser.parse_args()
 
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}, torchvision {torchvision.__version__}")
-    print(f"{'':28}{'torchvision ms':>16}{'patched ms':>12}{'accelerated ms':>16}{'ratio':>8}{'target':>8}")
+    times = f"{'torchvision ms':>16}{'patched ms':>12}{'accelerated ms':>16}{'layers ms':>11}"
+    print(f"{'':28}{times}{'ratio':>8}{'target':>8}")
     for name in filter(partial(re.search, options.only), MODELS):
         model, steps = prepare(name, options.images)
-        for mode, step in steps.items():
+        for mode, (run, data) in steps.items():
             model.train(mode == "training")
             check = partial(torch.testing.assert_close, rtol=0.03, atol=0) if model.training else check_detections
-            before, patched, after = compare(model, step, check, options.rounds)
-            cells = (
-                f"{before:16.1f}{patched:12.1f}{after:16.1f}{before / after:8.2f}{MODELS[name][1].get(mode, '-'):>8}"
-            )
-            print(f"{name + ', ' + mode:28}{cells}", flush=True)
+            before, patched, after, layers = compare(model, run, data, check, options.rounds)
+            cells = f"{before:16.1f}{patched:12.1f}{after:16.1f}{layers:11.1f}{before / after:8.2f}"
+            print(f"{name + ', ' + mode:28}{cells}{MODELS[name][1].get(mode, '-'):>8}", flush=True)
 
 
 if __name__ == "__main__":

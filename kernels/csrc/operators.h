@@ -3,6 +3,7 @@
 
 #include "box_iou_rotated/operator.h"
 #include "crop_and_resize/operator.h"
+#include "focal_loss/operator.h"
 #include "match_boxes/operator.h"
 #include "multiclass_nms/operator.h"
 #include "multiscale_roi_align/operator.h"
@@ -17,6 +18,7 @@ namespace detops {
 inline void define_operators(Library& library) {
   define_box_iou_rotated(library);
   define_crop_and_resize(library);
+  define_focal_loss(library);
   define_match_boxes(library);
   define_multiclass_nms(library);
   define_multiscale_roi_align(library);
@@ -31,6 +33,7 @@ template <class Device>
 void implement_operators(Library& library) {
   implement_box_iou_rotated<Device>(library);
   implement_crop_and_resize<Device>(library);
+  implement_focal_loss<Device>(library);
   implement_match_boxes<Device>(library);
   implement_multiclass_nms<Device>(library);
   implement_multiscale_roi_align<Device>(library);

@@ -11,7 +11,7 @@ from unittest import mock
 import pytest
 import torch
 import torchvision
-from detectors import KINDS, RCNNS, batch, detector
+from detectors import CLASSES, KINDS, RCNNS, batch, detector
 from torch.overrides import TorchFunctionMode
 from torchvision.models.detection import _utils, roi_heads, rpn
 
@@ -88,6 +88,7 @@ def test_the_same_losses_from_the_same_seed(device, kind, objects):
         actual = train(detops.accelerate(model), *data)
     assert_alike(actual, expected)
     assert list(actual[0]) == list(expected[0])
+    assert kind in RCNNS or not any(objects) or (calls.counts["waits"], calls.counts["detops.focal_loss"]) == (0, 1)
     assert calls.counts["detops.match_boxes"] == len(objects) * (2 if kind in RCNNS else kind == "retinanet")
 
 
@@ -169,7 +170,19 @@ def test_detections_have_the_same_gradients(device, kind):
     assert_alike(saliency(), expected)
 
 
-@pytest.mark.parametrize("kind", ["faster", "retinanet"])
+@pytest.mark.parametrize("kind", ["retinanet", "fcos"])
+def test_labels_that_are_no_class(kind):
+    """A negative one counts from the end in RetinaNet, and is background in FCOS."""
+    model, (images, targets) = detector(kind), batch()
+    targets[0]["labels"][::2] = -2
+    expected = train(model, images, targets)
+    assert_alike(train(detops.accelerate(model), images, targets), expected)
+    targets[0]["labels"][:] = CLASSES
+    with pytest.raises(IndexError):
+        model(images, targets)
+
+
+@pytest.mark.parametrize("kind", ["faster", "retinanet", "fcos"])
 def test_a_missing_label_is_not_taken_from_the_next_image(kind):
     images, targets = batch()
     targets[0]["labels"] = targets[0]["labels"][:3]

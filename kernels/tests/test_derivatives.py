@@ -1,6 +1,7 @@
 """However torch transforms or captures a function, a linear operator in it has the right derivative."""
 
 import io
+from functools import partial
 
 import pytest
 import torch
@@ -12,6 +13,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils.checkpoint import checkpoint
 
 import detops
+from detops._focal import focal_loss
 
 pytestmark = pytest.mark.filterwarnings("ignore:There is a performance drop", "ignore::DeprecationWarning")
 
@@ -195,3 +197,11 @@ def test_boxes_that_change_before_backward_are_an_error(device):
     pool.boxes += 1
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         pooled.sum().backward()
+
+
+def test_the_focal_loss_has_every_derivative(device):
+    logits = torch.linspace(-6, 5, 15, dtype=torch.float64, device=device).view(5, 3).requires_grad_()
+    loss = partial(focal_loss, classes=torch.arange(-2, 3, device=device))
+    assert torch.autograd.gradcheck(loss, logits, check_forward_ad=True)
+    assert torch.autograd.gradgradcheck(loss, logits, check_fwd_over_rev=True)
+    torch.testing.assert_close(torch.func.jacrev(loss)(logits), torch.autograd.functional.jacobian(loss, logits))

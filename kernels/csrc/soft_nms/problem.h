@@ -28,7 +28,7 @@ struct SoftNmsProblem : NmsProblem {
                           R score) const {
     const R iou = rule.iou(picked, box);
     if (!rule.is_met_by(iou) || score != score) return score;
-    const R weight = decay == Decay::kGaussian ? R(exp_of_minus(iou * iou / R(sigma)))
+    const R weight = decay == Decay::kGaussian ? R(exp_of_minus<double>(iou * iou / R(sigma)))
                      : decay == Decay::kLinear ? 1 - iou
                                                : 0;
     return weight > 0 ? score * weight : 0;  // even if the score is infinite

@@ -1,6 +1,6 @@
 """RetinaNet and FCOS, which score every anchor for every class."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from itertools import accumulate
 from typing import Any, ClassVar
 
@@ -10,14 +10,12 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 from torchvision.models.detection import _utils, fcos, retinanet
 
-from detops._accelerate import boxes, sampling
+from detops._accelerate import boxes, dense_losses, sampling
 from detops._accelerate.steps import Accelerated, Skips, within
 from detops._nms import padded_nms
 
 Instances = list[dict[str, Tensor]]
 Shapes = list[tuple[int, int]]
-
-_OVERLAP_LOSSES = {"ciou": "complete_box_iou_loss", "diou": "distance_box_iou_loss", "giou": "generalized_box_iou_loss"}
 
 
 def _detect(
@@ -91,30 +89,16 @@ class AcceleratedRetinaNet(Accelerated, retinanet.RetinaNet):  # type: ignore[mi
         return _detect(self, head_outputs, anchors, image_shapes, lambda *pair: boxes.decode(self.box_coder, *pair))
 
 
-def _foreground(matches: Sequence[Tensor], truths: Sequence[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
-    """Return the matched anchors and their truths, numbered through the batch; and each image's number, or 1."""
-    joined = sampling.through_batch(matches, truths)
-    is_matched = joined >= 0
-    anchors = is_matched.nonzero().squeeze(1)
-    return anchors, joined[anchors], is_matched.view(len(matches), -1).sum(dim=1).clamp(min=1)
-
-
 class AcceleratedRetinaNetClassificationHead(Accelerated, retinanet.RetinaNetClassificationHead):  # type: ignore[misc]
     steps: ClassVar = {
         "loss": Skips(("compute_loss",), within("models.detection.retinanet", "sigmoid_focal_loss", "_sum"))
     }
 
     def compute_loss(self, targets: Instances, head_outputs: dict[str, Tensor], matched_idxs: list[Tensor]) -> Any:
-        logits, labels = head_outputs["cls_logits"], [target["labels"] for target in targets]
-        if not sampling.has_a_label_for_each_box(targets) or not self._serves("loss", logits):
+        logits = head_outputs["cls_logits"]
+        if not (dense_losses.are_usual(targets) and self._serves("loss", logits)):
             return super().compute_loss(targets, head_outputs, matched_idxs)
-        anchors, truths, counts = _foreground(matched_idxs, labels)
-        wanted = logits.new_zeros(logits.shape)
-        wanted.flatten(0, 1)[anchors, torch.cat(labels).long()[truths]] = logits.new_ones(())
-        ignored = torch.stack(matched_idxs) == self.BETWEEN_THRESHOLDS
-        logits = torch.where(ignored.unsqueeze(2), 0, logits)  # or one that is not finite would get a NaN gradient
-        losses = retinanet.sigmoid_focal_loss(logits, wanted).sum(dim=2)
-        return (torch.where(ignored, 0, losses).sum(dim=1) / counts).mean()
+        return dense_losses.retinanet_classes(targets, logits, matched_idxs, self.BETWEEN_THRESHOLDS)
 
 
 class AcceleratedRetinaNetRegressionHead(Accelerated, retinanet.RetinaNetRegressionHead):  # type: ignore[misc]
@@ -122,7 +106,7 @@ class AcceleratedRetinaNetRegressionHead(Accelerated, retinanet.RetinaNetRegress
         "loss": Skips(
             ("compute_loss",),
             within("models.detection.retinanet", "_box_loss", "_sum")
-            + within("models.detection._utils", *_OVERLAP_LOSSES.values())
+            + within("models.detection._utils", *dense_losses.OVERLAP_LOSSES.values())
             + boxes.ENCODING,
             {"box_coder": _utils.BoxCoder},
         )
@@ -132,21 +116,27 @@ class AcceleratedRetinaNetRegressionHead(Accelerated, retinanet.RetinaNetRegress
         self, targets: Instances, head_outputs: dict[str, Tensor], anchors: list[Tensor], matched_idxs: list[Tensor]
     ) -> Any:
         codes, kind = head_outputs["bbox_regression"], self._loss_type
-        if kind not in ("l1", "smooth_l1", *_OVERLAP_LOSSES) or not self._serves("loss", codes):
+        is_usual = kind in ("l1", "smooth_l1", *dense_losses.OVERLAP_LOSSES) and dense_losses.are_usual(targets)
+        if not (is_usual and self._serves("loss", codes)):
             return super().compute_loss(targets, head_outputs, anchors, matched_idxs)
-        listed = [target["boxes"] for target in targets]
-        chosen, matches, counts = _foreground(matched_idxs, listed)
-        given, sources, truths = (
-            codes.flatten(0, 1).index_select(0, chosen),
-            torch.cat(anchors)[chosen],
-            torch.cat(listed)[matches],
+        return dense_losses.retinanet_boxes(targets, codes, torch.stack(anchors), matched_idxs, self.box_coder, kind)
+
+
+class AcceleratedFCOSHead(Accelerated, fcos.FCOSHead):  # type: ignore[misc]
+    steps: ClassVar = {
+        "loss": Skips(
+            ("compute_loss",),
+            within("models.detection.fcos", "sigmoid_focal_loss", "generalized_box_iou_loss"),
+            {"box_coder": _utils.BoxLinearCoder},
         )
-        if kind in _OVERLAP_LOSSES:
-            losses = getattr(_utils, _OVERLAP_LOSSES[kind])(boxes.decode(self.box_coder, given, sources), truths)
-        else:
-            loss = functional.l1_loss if kind == "l1" else functional.smooth_l1_loss
-            losses = loss(given, boxes.encode(self.box_coder, truths, sources), reduction="none").sum(dim=1)
-        return (losses / counts[chosen // codes.size(1)]).sum() / len(targets)
+    }
+
+    def compute_loss(
+        self, targets: Instances, head_outputs: dict[str, Tensor], anchors: list[Tensor], matched_idxs: list[Tensor]
+    ) -> Any:
+        if not (dense_losses.are_usual(targets) and self._serves("loss", anchors[0])):
+            return super().compute_loss(targets, head_outputs, anchors, matched_idxs)
+        return dense_losses.fcos_losses(targets, head_outputs, torch.stack(anchors), matched_idxs, self.box_coder)
 
 
 class AcceleratedFCOS(Accelerated, fcos.FCOS):  # type: ignore[misc]

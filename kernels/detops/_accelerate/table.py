@@ -10,6 +10,7 @@ from detops._accelerate.steps import Accelerated, unknown_torchvision
 
 __all__ = ["accelerated_class", "survey", "unknown_torchvision"]
 
+# Users' pickles name these by their modules, so none may move.
 _CLASSES: tuple[type[Accelerated], ...] = (
     inputs.AcceleratedTransform,
     inputs.AcceleratedAnchorGenerator,
@@ -21,6 +22,7 @@ _CLASSES: tuple[type[Accelerated], ...] = (
     dense.AcceleratedRetinaNetClassificationHead,
     dense.AcceleratedRetinaNetRegressionHead,
     dense.AcceleratedFCOS,
+    dense.AcceleratedFCOSHead,
 )
 
 # The attributes in which torchvision's detectors keep such stages. A user's module in one of them is reported too.

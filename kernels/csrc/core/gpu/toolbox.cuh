@@ -13,7 +13,10 @@ DETOPS_DEVICE int pop_bit(unsigned& mask) {
 }
 
 struct Sum {
-  DETOPS_DEVICE int operator()(int a, int b) const { return a + b; }
+  template <class T>
+  DETOPS_DEVICE T operator()(T a, T b) const {
+    return a + b;
+  }
 };
 
 struct Lesser {
