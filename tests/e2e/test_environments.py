@@ -11,6 +11,7 @@ import sys
 import threading
 import tomllib
 from contextlib import closing
+from textwrap import dedent
 
 import pytest
 
@@ -138,6 +139,36 @@ def test_the_lock_and_a_folder_of_wheels_make_it_again_with_no_network(trained, 
     assert (done.stdout.split()[0], lab.index.asked, lab.lock()) == ("loss", [], trained.lock())
 
 
+def test_a_copy_with_its_state_needs_no_toolchain_and_says_why_if_it_does(lab):
+    script = """
+        import os, time
+        from setuptools import Extension, setup
+        os.environ.get("SITE_FLAVOUR")
+        if not os.path.exists("version.py"):
+            open("version.py", "w").write(f"BUILT = {time.time()}")
+        setup(name="one", ext_modules=[Extension("one", ["one.c"])])
+        """
+    module = """
+        #include <Python.h>
+        static PyModuleDef one = {PyModuleDef_HEAD_INIT, "one"};
+        PyMODINIT_FUNC PyInit_one(void) { return PyModule_Create(&one); }
+        """
+    written(lab.root, {"setup.py": dedent(script), "one.c": dedent(module), "train.py": "import one, version"})
+    lab.revive("--env")
+    lab.root = shutil.copytree(lab.root, lab.folder / "node", ignore=shutil.ignore_patterns("env", "envs"))
+    lab.settings |= {"environments": lab.folder / "toolchains", "conda_channel": (lab.folder / "no-mirror").as_uri()}
+    lab.settings |= {"SITE_FLAVOUR": "another", "home": lab.folder / "empty"}
+    lab.revive("--", "python", "train.py")
+    edit(lab.root / "one.c", '"one"', '"one" ')
+    assert "revived again, as 'one.c' has changed" in lab.revive("--env", status=1).stderr
+
+
+def test_an_unused_import_of_a_module_that_this_python_lacks_goes(lab):
+    written(lab.root, {"train.py": "from winreg import HKEY_USERS\nprint('trained')\n"})
+    done = lab.revive("--", "python", "train.py")
+    assert (done.stdout, (lab.root / "train.py").read_text()) == ("trained\n", "print('trained')\n")
+
+
 def test_a_library_comes_from_an_export_only_if_it_is_of_the_very_source(trained, lab):
     trained.run("export", lab.folder / "export", "--package", "quickops")
     lab.index.pages, lab.index.files = dict(trained.index.pages), dict(trained.index.files)
@@ -166,6 +197,17 @@ def test_a_pin_gives_way_only_for_a_fault_of_its_own_and_that_fault_is_named(lab
     done = lab.revive("--env", "--json", status=1)
     assert "quickops 0.3.0 does not build, so the newest is tried" in done.stderr
     assert "the pinned one's fault" in json.loads(done.stdout)["failures"]["quickops"]
+
+
+@pytest.mark.parametrize("wanted", ["quickops", "kit"], ids=["directly", "through another"])
+def test_a_package_that_can_be_done_without_is_not_dropped_for_want_of_a_toolchain(lab, wanted):
+    script = "import no_such_thing  # ext_modules"
+    lab.index.add("quickops", "0.3.0", "2018-09-01", {"setup.py": script, "op.cpp": ""}, tag=None)
+    lab.index.add("kit", "1.0", "2018-09-01", requires=["quickops"])
+    written(lab.root, {"requirements.txt": wanted, "train.py": f"def plot():\n    import {wanted}\n"})
+    lab.settings |= {"environments": lab.folder / "toolchains", "conda_channel": (lab.folder / "no-mirror").as_uri()}
+    assert "follow could not be installed" in lab.revive("--env", status=1).stderr
+    assert not (lab.root / "opforge-lock.toml").exists()
 
 
 def test_a_plain_revival_installs_nothing_and_says_what_it_would(lab):

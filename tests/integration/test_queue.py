@@ -13,7 +13,7 @@ from opforge.base.errors import (
     Damaged,
     DiskFull,
     InvalidInput,
-    NotInstalled,
+    NoToolchain,
     StepFailed,
     Unauthenticated,
     Unavailable,
@@ -220,7 +220,7 @@ def test_only_a_failure_that_may_be_the_jobs_own_uses_up_an_attempt(api, monkeyp
     assert offers(client) == {}  # it rests, and the worker does not
     assert attempt(build, StepFailed("No space left on device"))["state"] == "queued"
     assert attempt(build, Unavailable("Killed."))["error"] == "Gave up after 2 attempts. Killed."
-    assert attempt(post(client, "sm_52"), NotInstalled("The mirror is away."))["state"] == "queued"
+    assert attempt(post(client, "sm_52"), NoToolchain("The mirror is away."))["state"] == "queued"
     assert attempt(post(client, "sm_60"), StepFailed("#error it could not be built"))["state"] == "failed"
     assert attempt(post(client), StepFailed("It does not compile."))["error"] == "It does not compile."
 

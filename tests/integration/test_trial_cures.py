@@ -11,7 +11,7 @@ from opforge.mend.source import Source
 from opforge.project.age import Age
 from opforge.revive.trial.causes import Sign, cause_of
 from opforge.revive.trial.errors import Error, Frame, last_errors, read_notes
-from opforge.revive.trial.lines import mend_line
+from opforge.revive.trial.lines import drop_import, mend_line
 from support import written
 
 OLD = Age.exactly(python="3.6", torch="0.3", numpy="1.11", pillow="5.0")
@@ -106,6 +106,12 @@ def test_without_columns_only_a_lone_suspect_is_mended_and_line_ends_stay():
             "boxes[_on_host(keep), 1:]",
         ),
         (
+            "TypeError",
+            "can't convert cuda:0 device type tensor to numpy.",
+            "numpy.sqrt(total)",
+            "numpy.sqrt(_numbers(total))",
+        ),
+        (
             "error",
             "OpenCV(4.9.0) :-1: error\n>  - Can't parse 'pt1'. Sequence item with index 0 has a wrong type",
             "cv2.line(image, (x, y), end, 0)",
@@ -115,7 +121,25 @@ def test_without_columns_only_a_lone_suspect_is_mended_and_line_ends_stay():
 )
 def test_failures_that_need_a_card_or_opencv(kind, message, code, new):
     sign, frame = cause_of(Error(kind=kind, message=message, frames=())), Frame(file="", module="", line=2, end=None)
-    assert mend_line(Source("a.py", f"import cv2\n{code}"), frame, sign, OLD).data.decode().endswith(f"\n{new}")
+    assert mend_line(Source("a.py", f"import cv2, numpy\n{code}"), frame, sign, OLD).data.decode().endswith(f"\n{new}")
+
+
+@pytest.mark.parametrize(
+    ("name", "code", "left"),
+    [
+        ("a.py", "from tkinter.messagebox import NO  # why\r\nx = 1\r\n", "x = 1\r\n"),
+        ("a.py", "import turtle as t", ""),
+        ("a.py", "from turtle import forward\nforward(1)\n", None),
+        ("a.py", "from turtle import forward\n__all__ = ['forward']\n", None),
+        ("a.py", "from tkinter import *\n", None),
+        ("a.py", "import tkinter, plugins\n", None),
+        ("a.py", "import tkinter; x = 1\n", None),
+        ("kit/__init__.py", "from tkinter import NO\n", None),
+    ],
+)
+def test_only_an_import_that_nothing_needs_is_dropped(name, code, left):
+    mended = drop_import(Source(name, code), Frame(file="", module="", line=1, end=None))
+    assert (mended and mended.data.decode()) == left
 
 
 @pytest.mark.parametrize(

@@ -77,11 +77,11 @@ class StepFailed(OpforgeError):
 
 
 class NotInstalled(StepFailed):
-    """An environment could not be made. A package may not exist, or its mirror may be away, so this may pass."""
+    """uv could not choose, build or install a package."""
 
 
-class NoToolchain(NotInstalled):
-    """The environment is one of opforge's own, so this says nothing about the code that was to be built."""
+class NoToolchain(StepFailed):
+    """One of opforge's own environments could not be made. That may pass, and says nothing about any package."""
 
 
 class Stopped(OpforgeError):

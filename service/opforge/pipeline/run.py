@@ -124,6 +124,8 @@ class Pipeline:
         try:
             progress.step("toolchain")
             self.engine.prepare(plan.toolchain.environment, progress)
+            if plan.sources.library and _is_imported(plan):  # or a mirror that is away would look like its fault
+                self.engine.prepare(plan.toolchain.cpu_runtime, progress)
             progress.step("compile")
             runtimes = Cache(self.settings.toolchains, self.database)
             return compile_wheel(plan, revision, self.engine, self._cache(plan), runtimes, progress)
@@ -139,7 +141,7 @@ class Pipeline:
         whole = bool(for_cpu) and set(for_cpu).isdisjoint(unloadable)
         if plan.sources.library:  # its Python needs its requirements, and its tests may count on a card
             whole = plan.target.backend == "cpu" and bool(wheel.suite)
-        if len(unloadable) == len(plan.libraries) or plan.toolchain.own_torch:  # `revive` imports it in that Python
+        if not _is_imported(plan):
             return []
         progress.step("CPU parity" if whole and wheel.suite else "import")
         wheel = wheel if whole else wheel.libraries_alone()
@@ -205,6 +207,11 @@ class Pipeline:
         else:
             toolchain = stable_toolchain(target, self.catalog.toolchains)
         return toolchain.runtime or toolchain.cpu_runtime
+
+
+def _is_imported(plan: Plan) -> bool:
+    """What is built for the user's own torch is imported by `revive`, in that Python."""
+    return any(library.loads_without_gpu for library in plan.libraries) and not plan.toolchain.own_torch
 
 
 def _audit(plan: Plan, revision: int, wheel: bytes, progress: Progress) -> AuditReport:

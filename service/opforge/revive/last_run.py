@@ -35,11 +35,14 @@ def fingerprint(snapshot: Snapshot, given: object, results: Iterable[str], asked
 
 
 def other_inputs(snapshot: Snapshot) -> object:
-    """Besides the code: what the last run made or read, as it is now. None if that run is to be tried again."""
+    """Besides the code: what the last run made or read, as it is now. None if that run is to be tried again.
+
+    The shell's variables are not among them. No script got those, and another machine has others.
+    """
     with suppress(OSError, ValueError):
         last = LastRun.model_validate(json.loads((snapshot.root / LAST_RUN).read_bytes()))
         others = (name for name in last.results if name not in snapshot.files and not name.startswith("/"))
-        return [[State.of(writing.read(snapshot.root, name)) for name in others], withheld(last.asked, {})]
+        return [State.of(writing.read(snapshot.root, name)) for name in others]
     return None
 
 

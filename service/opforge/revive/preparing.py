@@ -62,7 +62,8 @@ class Preparation:
 
     def prepare(self) -> Revival:
         ready = readiness.read_ready(self.root)
-        is_revived = bool(ready and self._is_revived(ready))
+        outdated = ready and self._outdated(ready)
+        is_revived = not outdated
         if ready and is_revived and ready.supplied == self._supplied() and not self.request.out:
             self.was_ready = True
             return ready.report
@@ -72,10 +73,12 @@ class Preparation:
         else:
             from opforge.revive import run
 
+            if outdated:
+                self.tools.say(f"The checkout is revived again, as {outdated}.")
             python = folder.python_in(self.root)
             report = run.revive(replace(self.request, python=python, scripts=self._scripts), self.tools)
         now, outputs = take_snapshot(self.root), ready.outputs if ready else []
-        revived = self._revived(now) if report.status != "failed" and last_run.other_inputs(now) else ""
+        revived = self._revived(now) if report.status != "failed" and last_run.other_inputs(now) is not None else ""
         ready = Ready(
             report=report, files=readiness.hashes(now, outputs), outputs=outputs, revived=revived, supplied=""
         )
@@ -135,14 +138,21 @@ class Preparation:
                 )
         return (each for module, each in others.items() if module not in modules and module not in chosen.made)
 
-    def _is_revived(self, ready: Ready) -> bool:
-        snapshot = self._snapshot
-        is_the_code = ready.files == readiness.hashes(snapshot, ready.outputs)
-        return (
-            is_the_code
-            and ready.revived == self._revived(snapshot)
-            and not stale_libraries(earlier_record(self.root), snapshot)
-        )
+    def _outdated(self, ready: Ready) -> str | None:
+        """Why the last revival does not serve. On a machine with no network, that is what the user has to undo."""
+        snapshot, target = self._snapshot, self.request.targets[0].name
+        files = readiness.hashes(snapshot, ready.outputs)
+        if changed := sorted(name for name, _ in files.items() ^ ready.files.items()):
+            return f"{changed[0]!r} has changed"
+        if stale := stale_libraries(earlier_record(self.root), snapshot):
+            return f"{min(stale)!r} is out of date"
+        if ready.report.target != target:
+            return f"it was for {ready.report.target}, and this is for {target}"
+        if not ready.revived:
+            return "the last revival was not whole"
+        if ready.revived != self._revived(snapshot):
+            return "opforge, an option or a file that the build scripts read is not the same"
+        return None
 
     def _revived(self, snapshot: Snapshot) -> str:
         request = self.request

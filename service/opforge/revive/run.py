@@ -94,7 +94,8 @@ def _place(built: _Built, request: Request, tools: Tools, user: UserPython) -> R
     results = [*(planned.changes if planned else ()), *built.wheels, *proposal.followed.data]
     asked = sorted(proposal.followed.asked)
     fingerprint = last_run.fingerprint(now, given, results, asked)
-    is_in_place = planned and _is_in_place(planned, now) and not proposal.followed.data_has_changed(root)
+    has_new_data = proposal.followed.data_has_changed(root, proposal.draft.written)
+    is_in_place = planned and _is_in_place(planned, now) and not has_new_data
     seen = assess(now, proposal, built.results, record, request.targets[0], user, request.scripts)
     report = Revival(
         **vars(replace(seen, failures=built.failures | seen.failures)),

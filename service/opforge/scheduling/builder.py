@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from sqlalchemy import Connection
 
-from opforge.base.errors import Damaged, InvalidInput, NotInstalled, OpforgeError, StepFailed, Stopped
+from opforge.base.errors import Damaged, InvalidInput, NoToolchain, OpforgeError, StepFailed, Stopped
 from opforge.base.logs import event
 from opforge.base.scrubbing import scrub
 from opforge.catalog.targets import select
@@ -113,7 +113,7 @@ class Builder:
 
 def _is_the_jobs_own(error: Exception) -> bool:
     """A step that met a full disk may have filled it, or found it so."""
-    may_pass = isinstance(error, NotInstalled) or met_a_full_disk(str(error))
+    may_pass = isinstance(error, NoToolchain) or met_a_full_disk(str(error))
     return isinstance(error, StepFailed | InvalidInput) and not may_pass
 
 

@@ -97,6 +97,15 @@ def test_an_old_search_for_torchvisions_weights_finds_them(tmp_path, torch_pytho
     subprocess.run([torch_python, "a.py"], cwd=tmp_path, check=True)
 
 
+def test_a_norm_is_no_longer_told_its_number_of_cards(tmp_path):
+    own = "class Norm(Base):\n    def _specify_ddp_gpu_num(self, n):\n        {}\nNorm()._specify_ddp_gpu_num(1)\n"
+    asked = "if hasattr(layer, '_specify_ddp_gpu_num'):\n    layer._specify_ddp_gpu_num(1)\n"
+    files = {"a.py": own.format("super()._specify_ddp_gpu_num(n)")}
+    assert mend(write(tmp_path / "own", files)) == {"a.py": own.format("pass").encode()}
+    files = {"a.py": asked + "other._specify_ddp_gpu_num(1)\n"}
+    assert mend(write(tmp_path / "torchs", files)) == {"a.py": f"{asked}pass\n".encode()}
+
+
 def test_yapfs_lost_keyword_goes(tmp_path):
     code = "from yapf.yapflib.yapf_api import FormatCode\nFormatCode(text, verify=True)\n"
     assert mend(write(tmp_path, {"a.py": code})) == {"a.py": code.replace(", verify=True", "").encode()}

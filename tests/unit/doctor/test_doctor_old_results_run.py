@@ -40,6 +40,10 @@ PROJECTS = {
                 def forward(self, x):
                     return x / 2
 
+            class Voting(nn.Sequential):
+                def __init__(self): super().__init__(nn.Identity())
+                def forward(self, a, b): return self[0](a + b) + (a > 2)
+
             class Holder:
                 def __init__(self):
                     self.divide = torch.div
@@ -236,6 +240,9 @@ SAMPLES = {
         pytest.raises(torch.jit.Error, votes, mask, mask)
         pytest.raises(torch.jit.Error, floored, odd)
         assert torch.jit.trace(first.half, odd)(odd + 2).tolist() == [4, -2]
+        traced = torch.jit.trace(first.Voting(), (mask, mask))  # torch traces twice, and compares the graphs
+        torch.jit.script(first.Net())
+        assert traced(mask, mask).tolist() == first.votes(mask, mask).tolist()
         assert torch.export.export(first.Net(), (odd,)).module()(odd + 2).tolist() == [4, -2]
         """,
 }

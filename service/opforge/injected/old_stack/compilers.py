@@ -60,7 +60,6 @@ def traced_project(guard: Any) -> str | None:
 
 IN_SCRIPTS: dict[str, list[tuple[str, str]]] = {}
 """For an operator, what its operands must hold for an old meaning to differ, and that meaning in words."""
-SCRIPTED: set[str] = set()
 SCRIPTING: list[Function] = []
 
 
@@ -79,21 +78,24 @@ def watch_scripts(_: object) -> None:
 
 
 def script_and_check(script: Function, /, *args: Any, **kwargs: Any) -> Any:
-    """Each graph of an old file is made to raise where it would give another result than the file did."""
+    """Each new graph of an old file is made to raise where it would give another result than the file did.
+
+    An earlier one may be a trace, which has recorded the old meaning.
+    """
+    if SCRIPTING:
+        return script(*args, **kwargs)
+    unit: Any = torch.jit._state._python_cu
+    earlier = {function.qualified_name for function in unit.get_functions()}
     SCRIPTING.append(script)
     try:
-        result = script(*args, **kwargs)
-    finally:
+        return script(*args, **kwargs)
+    finally:  # what was compiled before an error is kept, and used again
         SCRIPTING.pop()
-    unit: Any = torch.jit._state._python_cu
-    for function in () if SCRIPTING else unit.get_functions():
-        if function.qualified_name not in SCRIPTED:
-            SCRIPTED.add(function.qualified_name)
+        for function in (each for each in unit.get_functions() if each.qualified_name not in earlier):
             nodes = [node for kind in IN_SCRIPTS for node in function.graph.findAllNodes(kind)]
             if nodes and (file := old_file_of(function)):
                 for node in nodes:
                     add_checks(function.graph, node, file)
-    return result
 
 
 def old_file_of(function: Any) -> str | None:

@@ -73,6 +73,14 @@ def source_ignored(today: Function, sampler: Any, data_source: Any = None) -> No
     today(sampler)
 
 
+def drawing_on_default_device(today: Function, *args: Any, **kwargs: Any) -> Any:
+    """torch draws the order on the default device, with a generator that it makes for the CPU."""
+    if (default := torch.empty(0)).is_cuda and kwargs.get("generator") is None:
+        seed = int(torch.randint(2**62, (), device="cpu", dtype=torch.int64))
+        kwargs["generator"] = torch.Generator(default.device).manual_seed(seed)
+    return today(*args, **kwargs)
+
+
 def first_step_is_epoch_zero(today: Function, scheduler: Any, optimizer: Any, last_epoch: int = -1) -> None:
     today(scheduler, optimizer, last_epoch)
     scheduler.last_epoch = last_epoch

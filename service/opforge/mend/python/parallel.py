@@ -11,6 +11,7 @@ from opforge.mend.python.patterns import Idiom, check_patterns
 from opforge.mend.python.rewrites import Edit
 
 _GET_STREAM = "torch.nn.parallel._functions._get_stream"
+_CARD_COUNT = "_specify_ddp_gpu_num"
 _MOVING = '''def _run_ddp_forward(self, *inputs, **kwargs):
     """torch's forward no longer asks a subclass to move the inputs."""
     if self.device_ids:
@@ -58,6 +59,8 @@ _IDIOMS = tuple(
 
 def check_parallel(module: Module) -> None:
     check_patterns(module, _IDIOMS)
+    if _CARD_COUNT in module.words:
+        _check_card_counts(module)
     if "_get_stream" in module.words and not module.age.is_today:
         _check_streams(module)
     for node in module.statements if "DistributedDataParallel" in module.words else ():
@@ -75,6 +78,17 @@ def _check_streams(module: Module) -> None:
                 pass
             case ast.Call(args=[given]) if module.resolve(call.func) == _GET_STREAM:
                 module.report(rules.CHANGED_CALL, given, module.code(call), f"_as_device({module.code(given)})")
+
+
+def _check_card_counts(module: Module) -> None:
+    """Up to torch 1.8, SyncBatchNorm had to be told that its process has one card."""
+    calls = [*unguarded(module, rf"{_CARD_COUNT}\(")]
+    for statement in module.statements:
+        match statement:
+            case ast.Expr(ast.Call(ast.Attribute(layer, name), [ast.Name() | ast.Constant()]) as call) if call in calls:
+                is_inherited = isinstance(layer, ast.Call) and ast.unparse(layer.func) == "super"
+                if name == _CARD_COUNT and (is_inherited or not receivers.is_defined(module, name)):
+                    module.report(rules.REMOVED_TORCH, statement, fix="pass")
 
 
 def _check_moving(module: Module, owner: ast.ClassDef) -> None:

@@ -5,7 +5,7 @@ import os
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -71,9 +71,11 @@ class Followed:
     """The variables that the scripts looked for in vain."""
     sandbox: Sandbox | None = None
 
-    def data_has_changed(self, root: Path) -> bool:
-        now = _read(root, self.data, _ASKED_FOR_MEGABYTES)
-        return self.data != dict.fromkeys(self.data) | {name: archives.sha256(data) for name, data in now.items()}
+    def data_has_changed(self, root: Path, written: Collection[str]) -> bool:
+        """A script may look for a file before it writes it."""
+        seen = {name: digest for name, digest in self.data.items() if name not in written}
+        now = _read(root, seen, _ASKED_FOR_MEGABYTES)
+        return seen != dict.fromkeys(seen) | {name: archives.sha256(data) for name, data in now.items()}
 
 
 Follow = Callable[[Job], Followed]

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from opforge.base import archives
-from opforge.base.errors import InvalidInput, NotInstalled, StepFailed
+from opforge.base.errors import InvalidInput, NotInstalled, NoToolchain, StepFailed
 from opforge.catalog.targets import Target, backend_of, fit
 from opforge.library.fetching import Fetched, fetch, from_archive, read_folder
 from opforge.library.origins import BUILD_SCRIPTS, Archive, Folder, GitUrl, Place, place_of
@@ -173,7 +173,7 @@ class Workshop:
             except PurePython:
                 pass
             except (StepFailed, InvalidInput) as error:
-                if _USES_TORCH.search(scripts):
+                if _USES_TORCH.search(scripts) or isinstance(error, NoToolchain):
                     raise
                 self.libraries.tools.say(
                     f"{str(error).splitlines()[0]} So {fetched.origin.name} is built as pip would."

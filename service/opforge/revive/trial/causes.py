@@ -17,6 +17,7 @@ class Sign(Enum):
     FLOAT_INDEX = auto()
     FLOAT_POINT = auto()
     INDEX_ON_A_CARD = auto()
+    ARRAY_OF_A_CARD = auto()
     SIGNED_PIXELS = auto()
     NOT_A_SEQUENCE = auto()
     NOT_A_SCALAR = auto()
@@ -55,6 +56,7 @@ _SIGNS = {
     Sign.FLOAT_INDEX: r"TypeError: slice indices must be integers|IndexError: only integers, slices",
     Sign.FLOAT_POINT: r"(?s)error: OpenCV.*Can't parse '(?:pt1|pt2|center|org)'. .* has a wrong type",
     Sign.INDEX_ON_A_CARD: r"RuntimeError: indices should be either on cpu or on the same device as .* \(cpu\)",
+    Sign.ARRAY_OF_A_CARD: r"TypeError: can't convert cuda:\d+ device type tensor to numpy",
     Sign.SIGNED_PIXELS: r"TypeError: Cannot handle this data type: .*\|i1",
     Sign.NOT_A_SEQUENCE: r'TypeError: (?:arrays to stack must be passed as a "sequence"|Population must be a sequence)',
     Sign.NOT_A_SCALAR: r"TypeError: only 0-dimensional arrays can be converted to Python scalars",

@@ -13,6 +13,7 @@ from opforge.mend.python.rewrites import Edit, apply_edits, with_keyword
 from opforge.mend.python.syntax import attempt
 from opforge.mend.source import Source
 from opforge.project.age import Age, Package
+from opforge.revive.environment.facts import STANDARD
 from opforge.revive.trial.causes import Sign
 from opforge.revive.trial.errors import Frame
 
@@ -43,6 +44,12 @@ _STAND_INS = {
     if isinstance(index, tuple):
         return tuple(map(_on_host, index))
     return index.cpu() if getattr(index, "is_cuda", False) else index
+''',
+    "_numbers": '''def _numbers(value):
+    """A tensor's sum, norm or element was one of Python's numbers, before torch 0.4."""
+    if type(value) in (tuple, list):
+        return type(value)(map(_numbers, value))
+    return value.item() if getattr(value, "is_cuda", False) and not value.ndim else value
 ''',
 }
 _TAKE_ROWS = {
@@ -79,6 +86,24 @@ def mend_line(source: Source, frame: Frame, sign: Sign, age: Age | None) -> Mend
         fixes = [fix for node in _suspects(module, frame) if (fix := rule.fix(module, node))]
         if len(fixes) == 1 and (text := _edited(module, fixes[0], frame.line)):
             return MendedLine(text.encode(source.encoding), rule.says)
+    return None
+
+
+def drop_import(source: Source, frame: Frame) -> MendedLine | None:
+    """For a module of the standard library that this Python lacks. Editors add such lines, as of tkinter, unasked."""
+    module = Module(source)
+    body = module.parsed.tree.body
+    on_the_line = [node for node in body if node.lineno <= frame.line <= (node.end_lineno or 0)]
+    match on_the_line:
+        case [ast.Import() | ast.ImportFrom() as statement] if not source.path.endswith("__init__.py"):
+            start, end = module.span(statement)
+            rest = source.text[:start] + re.sub(r"^[ \t]*(?:#.*)?\r?\n", "", source.text[end:])
+            names = list(imported_names(statement))
+            is_unused = all(name != "*" and not re.search(rf"\b{name}\b", rest) for name, _, _ in names)
+            if is_unused and all(loaded.partition(".")[0] in STANDARD for _, _, loaded in names):
+                return MendedLine(
+                    rest.encode(source.encoding), "an unused import that this Python lacks goes"
+                )
     return None
 
 
@@ -203,6 +228,11 @@ def _points(module: Module, node: ast.expr) -> list[Wrap] | None:
     )
 
 
+def _operands(module: Module, node: ast.expr) -> list[Wrap] | None:
+    is_numpys = isinstance(node, ast.Call) and _called(module, node).startswith("numpy.")
+    return _wrapped(node.args, "_numbers") if isinstance(node, ast.Call) and is_numpys else None
+
+
 def _pixels(module: Module, node: ast.expr) -> list[Wrap] | None:
     """Given a mode, Pillow took the bytes as they were."""
     if isinstance(node, ast.Call) and _called(module, node) == "PIL.Image.fromarray" and node.args:
@@ -271,6 +301,7 @@ _RULES: dict[Sign, list[Rule]] = {
             "torch", "1.13", "the index is moved to the host", lambda _, node: _wrapped(_index_parts(node), "_on_host")
         )
     ],
+    Sign.ARRAY_OF_A_CARD: [Rule("torch", "0.4", "NumPy gets a number again, and not a tensor", _operands)],
     Sign.SIGNED_PIXELS: [Rule("pillow", "11.3", "Pillow gets the same bytes, as unsigned ones", _pixels)],
     Sign.NOT_A_SEQUENCE: [Rule(None, "", "the items are put in a list", _sequence)],
     Sign.NOT_A_SCALAR: [Rule(None, "", "an array of one element gives that element", _scalar)],

@@ -2,8 +2,9 @@
 
 import difflib
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from opforge.mend.opening import is_added
@@ -16,7 +17,7 @@ from opforge.revive.environment.supply import Change, Supplier
 from opforge.revive.environment.wants import Want
 from opforge.revive.trial.causes import Cause, NoName, NoPackage, Sign, cause_of
 from opforge.revive.trial.errors import Error, Frame
-from opforge.revive.trial.lines import mend_line
+from opforge.revive.trial.lines import MendedLine, drop_import, mend_line
 from opforge.revive.trial.moves import Mover
 from opforge.tree.files import STATE_FOLDER
 
@@ -79,6 +80,8 @@ class Remedies:
             yield from self._for_a_sign(cause, site)
         else:
             yield from map(self._moved, filter(None, self._moves(cause, site)))
+        if isinstance(cause, NoPackage) and cause.module in facts.STANDARD and site:
+            yield from self._for_a_line(drop_import, site)
 
     def _moves(self, cause: NoName | NoPackage, site: Site | None) -> Iterator[Decision | None]:
         """An old package is mended before another is taken back for it, and moved on only when nothing else helps."""
@@ -131,13 +134,14 @@ class Remedies:
             yield from map(self._moved, filter(None, [move_back]))
         elif sign is Sign.FOR_NUMPY_1 and package:
             yield from map(self._moved, filter(None, [self._mover.to_the_newest(package, "it was built for NumPy 1")]))
-        elif site and Path(site.frame.file).stat().st_mtime <= self._began:
-            yield from self._for_a_line(sign, site)
+        elif site:
+            age = None if site.package else self._supplier.age.for_file(site.path)
+            yield from self._for_a_line(partial(mend_line, sign=sign, age=age), site)
 
-    def _for_a_line(self, sign: Sign, site: Site) -> Iterator[Remedy]:
-        was = Path(site.frame.file).read_bytes()
-        age = None if site.package else self._supplier.age.for_file(site.path)
-        if not (mended := mend_line(Source.decode(site.path, was), site.frame, sign, age)):
+    def _for_a_line(self, mend: Callable[[Source, Frame], MendedLine | None], site: Site) -> Iterator[Remedy]:
+        file = Path(site.frame.file)
+        was = file.read_bytes()
+        if file.stat().st_mtime > self._began or not (mended := mend(Source.decode(site.path, was), site.frame)):
             return
         if not (name := site.package):
             yield Remedy(f"Mended {site}: {mended.says}", files={site.path: (was, mended.data)})
