@@ -66,6 +66,8 @@ inline Ref module_name(py::handle scope) {
   return attribute(scope.ptr(), PyModule_Check(scope.ptr()) ? "__name__" : "__module__");
 }
 
+// In values.cpp.
+bool is_common(c10::ScalarType type);
 // In classes.cpp.
 Ref as_method(const Ref& function);
 void keep_alive(PyObject* keeper, PyObject* kept);

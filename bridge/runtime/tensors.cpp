@@ -28,50 +28,54 @@ Ref get(PyObject* property, PyObject* tensor) {
   return own(getter(property, tensor, nullptr));
 }
 
-// Through the base class, as C++ would not see what a subclass overrides. Every call pays for these, so they are few.
+// Through the base class, as C++ would not see what a subclass overrides.
 #define PROPERTY(name) get(TORCH("_C.TensorBase." name), tensor)
-#define METHOD(name) apply(TORCH("_C.TensorBase." name), tensor)
 
-// Python would give copies, and sources keep `sizes()` and accessors for as long as anything holds the tensor.
-void point_at_shape(PyObject* tensor, Handle::Facts& facts) {
+// The C interface takes a tenth of the time of Python's properties. Those would also give copies of the shape, and
+// sources keep `sizes()` and accessors for as long as anything holds the tensor.
+void ask_in_c(PyObject* tensor, Handle::Facts& facts) {
   static const auto open = stable<int32_t(PyObject*, void**)>("torch_tensor_from_pyobject");
   static const auto close = stable<int32_t(void*)>("aoti_torch_delete_tensor_object");
   static const auto get_rank = stable<int32_t(void*, int64_t*)>("aoti_torch_get_dim");
   static const auto get_sizes = stable<int32_t(void*, int64_t**)>("aoti_torch_get_sizes");
   static const auto get_strides = stable<int32_t(void*, int64_t**)>("aoti_torch_get_strides");
+  static const auto get_dtype = stable<int32_t(void*, int32_t*)>("aoti_torch_get_dtype");
+  static const auto get_device = stable<int32_t(void*, int32_t*)>("aoti_torch_get_device_type");
+  static const auto get_index = stable<int32_t(void*, int32_t*)>("aoti_torch_get_device_index");
   // `open` came with torch 2.14. In the releases before it, a handle is the address of a pointer to the TensorImpl.
   void* impl = open ? nullptr : PyLong_AsVoidPtr(raw(PROPERTY("_cdata")));
   void* handle = &impl;
   TORCH_CHECK(!open || !open(tensor, &handle), "torch does not take this object for a tensor.");
   int64_t rank = 0, *sizes = nullptr, *strides = nullptr;
-  const bool failed = get_rank(handle, &rank) || get_sizes(handle, &sizes) || get_strides(handle, &strides);
+  int32_t dtype = 0, device = 0, index = 0;
+  const bool failed = get_rank(handle, &rank) || get_sizes(handle, &sizes) || get_strides(handle, &strides) ||
+                      get_dtype(handle, &dtype) || get_device(handle, &device) || get_index(handle, &index);
   if (open) close(handle);
   TORCH_CHECK(!failed, "opforge's bridge takes only tensors whose sizes and strides are plain numbers.");
   facts.sizes = c10::IntArrayRef(sizes, rank);
   facts.strides = c10::IntArrayRef(strides, rank);
+  // torch's files hold the numbers of types and of devices, so no release changes them.
+  facts.dtype = static_cast<c10::ScalarType>(dtype);
+  const auto type = static_cast<c10::DeviceType>(device);
+  TORCH_CHECK(type == c10::kCPU || type == c10::kCUDA || type == c10::kMeta,
+              "opforge's bridge knows the devices cpu, cuda and meta.");
+  facts.device = c10::Device(type, type == c10::kCUDA ? index : -1);
 }
 
 Handle::Facts ask(PyObject* tensor) {
+  static constexpr auto kUnusual =
+      "opforge's bridge takes strided tensors of the common types only. Build with abi = \"classic\".";
   Handle::Facts facts;
-  Reading how{};
   // Some tensors have no memory, such as those inside vmap. They are an error only to code that asks for it.
   const Ref address(opaque(PyObject_CallFunctionObjArgs(TORCH("_C.TensorBase.data_ptr"), tensor, nullptr)));
   address.get() ? void(facts.data = PyLong_AsVoidPtr(raw(address))) : PyErr_Clear();
-  TORCH_CHECK(
-      read(PROPERTY("dtype").get(), how, facts.dtype) && (facts.data || raw(PROPERTY("layout")) == TORCH("strided")),
-      "opforge's bridge takes strided tensors of the common types only. Build with abi = \"classic\".");
-  if (raw(PROPERTY("is_cuda")) == Py_True) {
-    facts.device = c10::Device(c10::kCUDA, PyLong_AsLong(raw(METHOD("get_device"))));
-  } else if (raw(PROPERTY("is_cpu")) != Py_True) {
-    TORCH_CHECK(raw(PROPERTY("is_meta")) == Py_True, "opforge's bridge knows the devices cpu, cuda and meta.");
-    facts.device = c10::kMeta;
-  }
-  point_at_shape(tensor, facts);
+  TORCH_CHECK(facts.data || raw(PROPERTY("layout")) == TORCH("strided"), kUnusual);
+  ask_in_c(tensor, facts);
+  TORCH_CHECK(is_common(facts.dtype), kUnusual);
   return facts;
 }
 
 #undef PROPERTY
-#undef METHOD
 
 // Leaves an equal value alone, as other threads may be reading it.
 template <typename T>

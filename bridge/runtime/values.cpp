@@ -65,6 +65,10 @@ NoGil::~NoGil() noexcept(false) { PyEval_RestoreThread(static_cast<PyThreadState
 Ref::Ref(const Ref& other) : object_(other.object_) { Py_XINCREF(raw(object_)); }
 Ref::~Ref() { Py_XDECREF(raw(object_)); }
 
+bool is_common(c10::ScalarType type) {
+  return std::any_of(std::begin(elements), std::end(elements), [&](const Element& each) { return each.type == type; });
+}
+
 bool is_none(Object* object) { return raw(object) == Py_None; }
 
 bool read(Object* object, Reading& how, bool& value) {

@@ -54,7 +54,7 @@
 #define OPF_UNARY(name) OPF_EVERY(name, ())
 #define OPF_BINARY(name) OPF_EVERY(name, (const Tensor& other), other) OPF_EVERY(name, (const Scalar& other), other)
 #define OPF_FACTORY(name) \
-  OPF_FUNCTION(Tensor, name, (IntArrayRef size, const TensorOptions& options = {}), size, OPF_FRESH(options))
+  OPF_FUNCTION(Tensor, name, (IntArrayRef size, const TensorOptions& options = {}), OPF_KEY(size), OPF_FRESH(options))
 #define OPF_LIKE(name)                                                                                             \
   OPF_FUNCTION(Tensor, name,                                                                                       \
                (const Tensor& self, const TensorOptions& options = {}, optional<MemoryFormat> memory_format = {}), \
