@@ -35,6 +35,8 @@ class Calls(TorchFunctionMode):
     def __torch_function__(self, func, types, args=(), kwargs=None):
         name = str(func).removesuffix(".default")
         waits = func in (torch.Tensor.tolist, torch.Tensor.nonzero) or (func is torch.where and len(args) == 1)
+        if func in (torch.Tensor.__getitem__, torch.Tensor.__setitem__):
+            waits = getattr(args[1], "dtype", None) == torch.bool
         if waits or name.startswith(("detops.", "torchvision.")):
             self.counts["waits" if waits else name] += 1
         return func(*args, **kwargs or {})

@@ -16,6 +16,7 @@ NMS += within("ops.boxes", "_batched_nms_coordinate_trick", "_batched_nms_vanill
 TOP_K = within("models.detection._utils", "_topk_min")
 IOU = within("ops.boxes", "box_iou", "_box_inter_union", "box_area", "_upcast")
 ENCODING = within("models.detection._utils", "encode_boxes")
+GIOU = within("ops.giou_loss", "_loss_inter_union", "_upcast_non_float")
 
 
 def upload(values: Any, device: torch.device, dtype: torch.dtype = torch.int64) -> Tensor:
@@ -73,6 +74,22 @@ def encode(coder: Any, truths: Tensor, boxes: Tensor) -> Tensor:
         shifts = constant(tuple(coder.weights[:2]), shifts) * shifts
         growths = constant(tuple(coder.weights[2:]), growths) * growths
     return torch.cat([shifts / sides, growths], dim=-1)
+
+
+def _area(low: Tensor, high: Tensor) -> Tensor:
+    width, height = (high - low).unbind(-1)
+    return width * height
+
+
+def giou_loss(found: Tensor, truths: Tensor) -> Tensor:
+    (low, high), (true_low, true_high) = (
+        own.to(torch.promote_types(own.dtype, torch.float32)).chunk(2, dim=-1) for own in (found, truths)
+    )
+    inner = torch.maximum(low, true_low), torch.minimum(high, true_high)
+    shared = torch.where((inner[0] < inner[1]).all(dim=-1), _area(*inner), 0)
+    either = _area(low, high) + _area(true_low, true_high) - shared
+    hull = _area(torch.minimum(low, true_low), torch.maximum(high, true_high))
+    return 1 - (shared / (either + 1e-7) - (hull - either) / (hull + 1e-7))
 
 
 def clip(boxes: Tensor, image_shapes: Sequence[Sequence[int]]) -> Tensor:

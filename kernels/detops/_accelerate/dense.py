@@ -107,7 +107,8 @@ class AcceleratedRetinaNetRegressionHead(Accelerated, retinanet.RetinaNetRegress
             ("compute_loss",),
             within("models.detection.retinanet", "_box_loss", "_sum")
             + within("models.detection._utils", *dense_losses.OVERLAP_LOSSES.values())
-            + boxes.ENCODING,
+            + boxes.ENCODING
+            + boxes.GIOU,
             {"box_coder": _utils.BoxCoder},
         )
     }
@@ -126,7 +127,7 @@ class AcceleratedFCOSHead(Accelerated, fcos.FCOSHead):  # type: ignore[misc]
     steps: ClassVar = {
         "loss": Skips(
             ("compute_loss",),
-            within("models.detection.fcos", "sigmoid_focal_loss", "generalized_box_iou_loss"),
+            within("models.detection.fcos", "sigmoid_focal_loss", "generalized_box_iou_loss") + boxes.GIOU,
             {"box_coder": _utils.BoxLinearCoder},
         )
     }

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torchvision.models.detection import _utils, fcos
+from torchvision.models.detection import _utils
 
 from detops._accelerate import boxes, sampling
 from detops._focal import BACKGROUND, IGNORED, focal_loss
@@ -66,11 +66,19 @@ def retinanet_boxes(
     is_matched, truths = matches >= 0, _of_truths(targets, "boxes", matches, anchors)
     codes = _only(codes, is_matched)
     if kind in OVERLAP_LOSSES:
-        losses = getattr(_utils, OVERLAP_LOSSES[kind])(boxes.decode(coder, codes, anchors), truths)
+        overlap_loss = boxes.giou_loss if kind == "giou" else getattr(_utils, OVERLAP_LOSSES[kind])
+        losses = overlap_loss(boxes.decode(coder, codes, anchors), truths)
     else:
         loss = functional.l1_loss if kind == "l1" else functional.smooth_l1_loss
         losses = loss(codes, boxes.encode(coder, truths, anchors), reduction="none").sum(dim=2)
     return _mean_by_image(_only(losses, is_matched), is_matched)
+
+
+def _decode_linearly(coder: Any, codes: Tensor, anchors: Tensor) -> Tensor:
+    low, high = anchors.to(codes.dtype).chunk(2, dim=-1)
+    centres, reaches = 0.5 * (low + high), codes.unflatten(-1, (2, 2))
+    back, ahead = (reaches * (high - low).unsqueeze(-2) if coder.normalize_by_size else reaches).unbind(-2)
+    return torch.cat([centres - back, centres + ahead], dim=-1)
 
 
 def fcos_losses(
@@ -80,13 +88,13 @@ def fcos_losses(
     labels = _of_truths(targets, "labels", matches, BACKGROUND)
     is_matched, truths = labels >= 0, _of_truths(targets, "boxes", matches, anchors)
 
-    found = coder.decode(_only(outputs["bbox_regression"], is_matched), anchors)
+    found = _decode_linearly(coder, _only(outputs["bbox_regression"], is_matched), anchors)
     nearest, farthest = coder.encode(anchors, truths).unflatten(2, (2, 2)).aminmax(dim=2)
     across, down = (nearest / farthest).unbind(2)
     centredness = _only(outputs["bbox_ctrness"], is_matched).squeeze(2), (across * down).sqrt()
     losses = {
         "classification": _focal_losses(logits, _columns(logits, labels.clamp(min=0), is_matched)),
-        "bbox_regression": _only(fcos.generalized_box_iou_loss(found, truths), is_matched),
+        "bbox_regression": _only(boxes.giou_loss(found, truths), is_matched),
         "bbox_ctrness": _only(functional.binary_cross_entropy_with_logits(*centredness, reduction="none"), is_matched),
     }
     count = is_matched.sum().clamp(min=1)
