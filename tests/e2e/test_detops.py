@@ -13,6 +13,7 @@ import pytest
 
 from opforge.base import archives
 from opforge.model.binaries import DeviceCode, device_code
+from opforge.tree.own_code import own_code
 from reviving import commit, git
 from support import ROOT, Site, sha256
 
@@ -103,3 +104,5 @@ def test_opforge_installed_outside_the_checkout_builds_detops(served, site, tmp_
     built = site.run("build", "--target", "cpu", catalog=None)
     assert sha256(site.folder / built.stdout.strip()) == served.jobs["cpu"]["wheel"]["sha256"]
     assert "Matrix" in site.serve("--no-worker", catalog=None).get("/").text
+    asking = [environment / "bin/python", "-I", "-c", "from opforge.tree.own_code import *; print(own_code())"]
+    assert subprocess.check_output(asking, text=True) == f"{own_code()}\n"  # a node takes it for the same opforge

@@ -139,6 +139,19 @@ def test_the_lock_and_a_folder_of_wheels_make_it_again_with_no_network(trained, 
     assert (done.stdout.split()[0], lab.index.asked, lab.lock()) == ("loss", [], trained.lock())
 
 
+def test_with_no_network_it_says_what_the_folder_or_the_lock_lacks(lab):
+    add_versions(lab.index, "kit", "2019-01-01", "2020-01-01")
+    written(lab.root, {"requirements.txt": "kit==1.0", "train.py": "import kit, torch"})
+    lab.revive("--env", "--out", wheels := lab.folder / "wheels")
+    lab.root = shutil.copytree(lab.root, lab.folder / "node", ignore=shutil.ignore_patterns(".opforge"))
+    lab.index.is_away, lab.settings["home"] = True, lab.folder / "empty"
+    assert f"{lab.folder} has no kit 1.0" in lab.revive("--env", "--wheels", lab.folder, status=3).stderr
+    edit(lab.root / "opforge-lock.toml", 'version = "1.0"', 'version = "2.0"')
+    assert "kit was edited in opforge-lock.toml" in lab.revive("--env", "--wheels", wheels, status=3).stderr
+    lab.python = sys.executable
+    assert "has no torch of today. Name a Python" in lab.revive("--env", "--wheels", wheels, status=3).stderr
+
+
 def test_a_copy_with_its_state_needs_no_toolchain_and_says_why_if_it_does(lab):
     script = """
         import os, time

@@ -31,7 +31,13 @@ from opforge.cli import (
 from opforge.cli.console import err, out
 from opforge.cli.usage import Command
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 
 for command in (
     revive.revive,

@@ -120,10 +120,8 @@ def _summary(report: Revival) -> Text:
     blockers = sum(finding.severity is Severity.BLOCKER for finding in report.findings)
     if report.status == "failed" and not built and not report.environment:
         return plain_line("Failed: nothing was built, and the checkout is as it was.", "bold red")
-    facts = (
-        f"{built} of {counted(len(report.modules), 'module')} built, {counted(len(report.mended), 'file')} mended, "
-        f"{counted(blockers, 'blocker')} left"
-    )
+    facts = f"{built} of {counted(len(report.modules), 'module')} built, " if report.modules else ""
+    facts += f"{counted(len(report.mended), 'file')} mended, {counted(blockers, 'blocker')} left"
     facts += f", {counted(len(report.packages), 'package')} installed" if report.environment else ""
     word, colour = {
         "clean": ("Revived", "green"),

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from opforge.base.errors import InvalidInput
+from opforge.base.errors import InvalidInput, Unavailable
 from opforge.host.machine import find_cards
 from opforge.library.index import usual_index
 from opforge.project import age
@@ -83,6 +83,21 @@ class Supplier:
         except KeyboardInterrupt:
             self._say("Stopped. The environment is as it was, and what has been downloaded or built is kept.")
             raise
+        except Unavailable as error:
+            if not self._wish.wheels:
+                raise
+            raise Unavailable(f"{self._why_the_index_was_asked(self._wish.wheels)}\n{error}") from error
+
+    def _why_the_index_was_asked(self, wheels: Path) -> str:
+        lock, again = self.lock, "Run --env --out where there is a network, and bring that lock and its wheels."
+        if not self._given_base.torch and "torch" not in lock.packages:
+            return f"{self._wish.python} has no torch of today. Name a Python that has one with --python."
+        for name, package in lock.packages.items():
+            if package.is_edited:
+                return f"{name} was edited in {LOCK_FILE}, which has no hash of that version yet. {again}"
+            if not self.workshop.at_hand(package):
+                return f"{wheels} has no {name} {package.version} for this Python and card. {again}"
+        return f"{LOCK_FILE} does not have all that is needed here. {again}"
 
     def _supply(self, change: Change) -> Chosen:
         was, workshop = self._lock_bytes(), self.workshop

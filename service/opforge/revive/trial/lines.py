@@ -101,9 +101,7 @@ def drop_import(source: Source, frame: Frame) -> MendedLine | None:
             names = list(imported_names(statement))
             is_unused = all(name != "*" and not re.search(rf"\b{name}\b", rest) for name, _, _ in names)
             if is_unused and all(loaded.partition(".")[0] in STANDARD for _, _, loaded in names):
-                return MendedLine(
-                    rest.encode(source.encoding), "an unused import that this Python lacks goes"
-                )
+                return MendedLine(rest.encode(source.encoding), "an unused import that this Python lacks goes")
     return None
 
 
