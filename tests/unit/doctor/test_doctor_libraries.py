@@ -98,7 +98,8 @@ def test_an_old_search_for_torchvisions_weights_finds_them(tmp_path, torch_pytho
 
 
 def test_a_norm_is_no_longer_told_its_number_of_cards(tmp_path):
-    own = "class Norm(Base):\n    def _specify_ddp_gpu_num(self, n):\n        {}\nNorm()._specify_ddp_gpu_num(1)\n"
+    own = "class Norm(Base):\n    def _specify_ddp_gpu_num(self, n):\n        if TORCH_VERSION != 'other':\n"
+    own += "            {}\nNorm()._specify_ddp_gpu_num(1)\n"
     asked = "if hasattr(layer, '_specify_ddp_gpu_num'):\n    layer._specify_ddp_gpu_num(1)\n"
     files = {"a.py": own.format("super()._specify_ddp_gpu_num(n)")}
     assert mend(write(tmp_path / "own", files)) == {"a.py": own.format("pass").encode()}

@@ -85,9 +85,10 @@ def _check_card_counts(module: Module) -> None:
     calls = [*unguarded(module, rf"{_CARD_COUNT}\(")]
     for statement in module.statements:
         match statement:
-            case ast.Expr(ast.Call(ast.Attribute(layer, name), [ast.Name() | ast.Constant()]) as call) if call in calls:
+            case ast.Expr(ast.Call(ast.Attribute(layer, name), [ast.Name() | ast.Constant()]) as call):
                 is_inherited = isinstance(layer, ast.Call) and ast.unparse(layer.func) == "super"
-                if name == _CARD_COUNT and (is_inherited or not receivers.is_defined(module, name)):
+                is_torchs = is_inherited or (call in calls and not receivers.is_defined(module, name))
+                if name == _CARD_COUNT and is_torchs:
                     module.report(rules.REMOVED_TORCH, statement, fix="pass")
 
 
