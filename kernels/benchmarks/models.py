@@ -132,7 +132,7 @@ def learned_layers(model: nn.Module, step: Callable[[], Any]) -> Callable[[], li
     def run() -> list[Tensor]:
         for value in tree_leaves([inputs for _, inputs in calls]):
             value.grad = None
-        return tree_leaves([layers(*inputs) for layers, inputs in calls])  # type: ignore[no-any-return]
+        return tree_leaves([layers(*inputs) for layers, inputs in calls])
 
     return run
 

@@ -20,8 +20,8 @@ _row = partial(Row, rival="detectron2")
 def _detectron2(operator: str, *arguments: object) -> Call | None:
     if not importlib.util.find_spec("detectron2"):
         return None
-    importlib.import_module("detectron2._C")
-    return partial(getattr(torch.ops.detectron2, operator), *arguments)
+    native = importlib.import_module("detectron2._C")  # 0.6 has some there, and later commits all in torch.ops
+    return partial(getattr(native, operator, None) or getattr(torch.ops.detectron2, operator), *arguments)
 
 
 def _turned(inputs: Scored, spread: float = 8, degrees: float = 30) -> tuple[Tensor, Tensor]:

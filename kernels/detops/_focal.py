@@ -49,7 +49,8 @@ class _FocalLoss(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Any:
         logits, classes = ctx.saved_tensors
-        if torch.is_grad_enabled() or torch.autograd.forward_ad.unpack_dual(logits).tangent is not None:
+        tangent = torch.autograd.forward_ad.unpack_dual(logits).tangent  # type: ignore[no-untyped-call]
+        if torch.is_grad_enabled() or tangent is not None:
             return grad.unsqueeze(1) * _slopes(logits, classes), None
         return call(ops.focal_loss_backward.default, grad, logits, classes), None
 
@@ -60,5 +61,5 @@ class _FocalLoss(torch.autograd.Function):
 
 def focal_loss(logits: Tensor, classes: Tensor) -> Tensor:
     """Return the loss of each of ``(N, C)`` logits' rows, in float32 or float64. A class is a column or a mark."""
-    losses: Tensor = _FocalLoss.apply(logits, classes)  # type: ignore[no-untyped-call]
+    losses: Tensor = _FocalLoss.apply(logits, classes)
     return losses

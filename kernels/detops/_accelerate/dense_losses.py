@@ -76,7 +76,7 @@ def retinanet_boxes(
 
 def _decode_linearly(coder: Any, codes: Tensor, anchors: Tensor) -> Tensor:
     low, high = anchors.to(codes.dtype).chunk(2, dim=-1)
-    centres, reaches = 0.5 * (low + high), codes.unflatten(-1, (2, 2))
+    centres, reaches = 0.5 * (low + high), torch.unflatten(codes, -1, (2, 2))
     back, ahead = (reaches * (high - low).unsqueeze(-2) if coder.normalize_by_size else reaches).unbind(-2)
     return torch.cat([centres - back, centres + ahead], dim=-1)
 
