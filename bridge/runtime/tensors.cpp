@@ -31,7 +31,7 @@ Ref get(PyObject* property, PyObject* tensor) {
 // Through the base class, as C++ would not see what a subclass overrides.
 #define PROPERTY(name) get(TORCH("_C.TensorBase." name), tensor)
 
-// The C interface takes a tenth of the time of Python's properties. Those would also give copies of the shape, and
+// The C interface is quicker than Python's properties. Those would also give copies of the shape, and
 // sources keep `sizes()` and accessors for as long as anything holds the tensor.
 void ask_in_c(PyObject* tensor, Handle::Facts& facts) {
   static const auto open = stable<int32_t(PyObject*, void**)>("torch_tensor_from_pyobject");

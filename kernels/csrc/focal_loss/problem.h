@@ -7,8 +7,8 @@
 namespace detops {
 
 constexpr int kIgnoredRow = -2;
-constexpr int kPartialSums =
-    32;  // of a row. Every device deals the columns out to so many, and then adds those in pairs
+// Every device deals a row's columns out to so many sums, and then adds those in pairs.
+constexpr int kPartialSums = 32;
 
 struct FocalProblem {
   const void* logits;  // dense

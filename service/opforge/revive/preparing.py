@@ -63,12 +63,11 @@ class Preparation:
     def prepare(self) -> Revival:
         ready = readiness.read_ready(self.root)
         outdated = ready and self._outdated(ready)
-        is_revived = not outdated
-        if ready and is_revived and ready.supplied == self._supplied() and not self.request.out:
+        if ready and not outdated and ready.supplied == self._supplied() and not self.request.out:
             self.was_ready = True
             return ready.report
         chosen = self.chosen
-        if ready and is_revived and not self.request.out and all(x.abi != "classic" for x in ready.report.modules):
+        if ready and not outdated and not self.request.out and all(x.abi != "classic" for x in ready.report.modules):
             report = self._linked_again(ready.report)
         else:
             from opforge.revive import run
