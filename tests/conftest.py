@@ -7,6 +7,8 @@ import pytest
 from fastapi.testclient import TestClient
 from hypothesis import settings as hypothesis_settings
 
+from dated_index import DatedIndex
+from environments import equipped
 from machines import Computer
 from opforge.api.server import make_app, open_service
 from opforge.base.progress import Progress
@@ -113,6 +115,12 @@ def site(tmp_path):
         yield made
         for process in made.processes:
             print(f"--- {process.args[3:]}\n{process.log.read_text()[-6000:]}")
+
+
+@pytest.fixture
+def lab(site, torch_python, scripts_toolchain):
+    with closing(DatedIndex()) as index:
+        yield equipped(site, index)
 
 
 @pytest.fixture
