@@ -103,7 +103,7 @@ def test_without_columns_only_a_lone_suspect_is_mended_and_line_ends_stay():
             "RuntimeError",
             "indices should be either on cpu or on the same device as the indexed tensor (cpu)",
             "boxes[keep, 1:]",
-            "boxes[_on_host(keep), 1:]",
+            "boxes[_to_host(keep), 1:]",
         ),
         (
             "TypeError",

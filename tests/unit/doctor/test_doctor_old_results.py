@@ -133,7 +133,39 @@ def test_a_file_of_settings_gets_no_names_that_are_not_its_own(tmp_path):
 def test_an_index_that_may_be_on_a_card_is_moved_to_a_table_on_the_host(tmp_path):
     code = "def pick(table, rows):\n    return table[rows]\nreturn pick(torch.eye(2).cpu(), n), x[n]"
     new = mended(tmp_path, project(code, "torch==1.12.0"))["model.py"]
-    assert "table[_on_host(rows)]" in new and "x[n]" in new
+    assert "table[rows.cpu() if isinstance(rows, torch.Tensor) else rows]" in new and "x[n]" in new
+
+
+@pytest.mark.parametrize(
+    ("made", "is_moved"),
+    [
+        ("_, rows = n.nms(x)", True),
+        ("rows = (x > n).nonzero().squeeze(1)", True),
+        ("rows = np.argsort(x).reshape(-1)", False),
+        ("rows = min(x, n)", False),
+        ("for rows in n.get(): pass", False),
+    ],
+)
+def test_so_is_one_that_a_call_gave(tmp_path, made, is_moved):
+    changes = mended(tmp_path, project(f"{made}\nreturn torch.arange(9).view(-1)[rows]", "torch==1.12.0"))
+    assert ("rows.cpu()" in changes.get("model.py", "")) == is_moved
+
+
+def test_a_moved_index_still_compiles_as_torchscript(tmp_path, torch_python):
+    code = """
+        import torch
+
+        @torch.jit.script
+        def pick(x, rows, row: int):
+            table = torch.arange(3)
+            return table[rows], table[row], table[x > 0]
+
+        print([each.tolist() for each in pick(*map(torch.tensor, ([1, 0, 1], [2])), 1)], "cuda")
+        """
+    new = mended(tmp_path, {"requirements.txt": "torch==1.12.0", "model.py": dedent(code)})["model.py"]
+    assert all(part in new for part in ("rows.cpu()", "row.cpu()", "_on_host(x > 0)"))
+    done = subprocess.run([torch_python, "model.py"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout == "[[2], 1, [0, 2]] cuda\n", done.stderr
 
 
 def test_code_for_todays_stack_gets_an_empty_patch(tmp_path):

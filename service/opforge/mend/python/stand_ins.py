@@ -1,6 +1,7 @@
 """Code that the patch writes into a file, in place of something that is gone.
 
-Each piece imports what it needs, and raises on any use that it cannot serve exactly.
+Each piece imports what it needs, and raises on any use that it cannot serve exactly. `_on_host` takes the file's own
+`torch`, as TorchScript compiles no import.
 """
 
 import ast
@@ -122,7 +123,7 @@ def _tensor_index(values, key):
 
 def _on_host(index):
     """Up to torch 1.12, a tensor on the host took an index that was on a card."""
-    return index.cpu() if getattr(index, "is_cuda", False) else index
+    return index.cpu() if isinstance(index, torch.Tensor) else index
 
 
 def _height_first(size):

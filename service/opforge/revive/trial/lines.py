@@ -39,10 +39,10 @@ _STAND_INS = {
     is_scalar = isinstance(value, numbers.Real) or getattr(value, "ndim", None) == 0
     return int(value) if is_scalar and "float" in str(getattr(value, "dtype", type(value))) else value
 ''',
-    "_on_host": '''def _on_host(index):
+    "_to_host": '''def _to_host(index):
     """A tensor on the host took an index that is on a card, before torch 1.13."""
     if isinstance(index, tuple):
-        return tuple(map(_on_host, index))
+        return tuple(map(_to_host, index))
     return index.cpu() if getattr(index, "is_cuda", False) else index
 ''',
     "_numbers": '''def _numbers(value):
@@ -296,7 +296,7 @@ _RULES: dict[Sign, list[Rule]] = {
     Sign.FLOAT_POINT: [Rule("torch", "1.10", _CUT, _points)],  # OpenCV took floats until the days of that torch
     Sign.INDEX_ON_A_CARD: [
         Rule(
-            "torch", "1.13", "the index is moved to the host", lambda _, node: _wrapped(_index_parts(node), "_on_host")
+            "torch", "1.13", "the index is moved to the host", lambda _, node: _wrapped(_index_parts(node), "_to_host")
         )
     ],
     Sign.ARRAY_OF_A_CARD: [Rule("torch", "0.4", "NumPy gets a number again, and not a tensor", _operands)],

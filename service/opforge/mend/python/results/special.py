@@ -1,13 +1,14 @@
 """The changes that no guard can see, because they lie in no function that Python could replace."""
 
 import ast
+import builtins
 from collections.abc import Callable
 
 from opforge.mend import opening, rules
 from opforge.mend.changes import CHANGES, Change
 from opforge.mend.findings import Remedy
 from opforge.mend.python import rewrites
-from opforge.mend.python.module import Module, keywords, method
+from opforge.mend.python.module import Binder, Module, imported_names, keywords, method
 from opforge.mend.python.receivers import is_own_method
 from opforge.mend.python.results.verdicts import Verdicts
 from opforge.mend.python.values import Hint, Sort
@@ -77,15 +78,36 @@ def _index_on_a_card(verdicts: Verdicts, change: Change, node: ast.AST, parent: 
             continue
         if value.sort is Sort.TENSOR:
             verdicts.patch(change, index, f"{verdicts.receiver(index)}.cpu()")
-        elif value.sort is Sort.UNKNOWN and (value.cuda or isinstance(index, ast.Compare) or _is_given(module, index)):
-            verdicts.patch(change, index, f"_on_host({verdicts.argument(index)})")
+        elif value.sort is Sort.UNKNOWN and _has_torch(module, index):
+            code = verdicts.argument(index)
+            if isinstance(index, ast.Name) and (value.cuda or _comes_from_elsewhere(module, index)):
+                # TorchScript would take a stand-in's parameter for a tensor, and refuse a number.
+                verdicts.patch(change, index, f"{code}.cpu() if isinstance({code}, torch.Tensor) else {code}")
+            elif value.cuda or isinstance(index, ast.Compare):
+                verdicts.patch(change, index, f"_on_host({code})")
 
 
-def _is_given(module: Module, index: ast.expr) -> bool:
-    """A named function's parameter, but not the one by which a data set is asked for an item."""
-    if not isinstance(index, ast.Name) or getattr(module.scopes(index)[0], "name", "") in ("", "__getitem__"):
+def _has_torch(module: Module, use: ast.expr) -> bool:
+    imports = (x for x in module.parsed.tree.body if isinstance(x, ast.Import) and x.lineno < use.lineno)
+    is_imported = any(local == "torch" for each in imports for local, _, _ in imported_names(each))
+    return is_imported and all(isinstance(binder, ast.alias) for binder in module.binders("torch"))
+
+
+def _comes_from_elsewhere(module: Module, index: ast.Name) -> bool:
+    """A named function's parameter, or what a call gave it. A data set is not asked for its items from a card."""
+    if getattr(module.scopes(index)[0], "name", "") in ("", "__getitem__"):
         return False
-    return any(isinstance(binder, ast.arg) for binder in module.bindings(index))
+    return any(isinstance(binder, ast.arg) or _is_a_result(module, binder) for binder in module.bindings(index))
+
+
+def _is_a_result(module: Module, binder: Binder) -> bool:
+    """Not one of NumPy's, or of Python's own functions."""
+    for node in module.nodes_around(binder):
+        match node:
+            case ast.Assign(value=ast.Call() as call) if binder in ast.walk(node):
+                packages = {module.as_imported(each).partition(".")[0] for each in ast.walk(call.func)}
+                return packages.isdisjoint({"numpy", "random"}) and ast.unparse(call.func) not in vars(builtins)
+    return False
 
 
 def _numpy_scalars(verdicts: Verdicts, change: Change, node: ast.AST, parent: ast.AST | None) -> None:
