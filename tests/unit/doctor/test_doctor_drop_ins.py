@@ -192,6 +192,7 @@ def test_other_files_can_change_what_a_wrapper_calls(tmp_path, name, code, grant
     [
         ("from mmcv.ops import nms\n", ["mmcv"]),
         ("def f():\n    import mmdet.apis\nfrom detectron2 import layers\n", ["detectron2", "mmcv"]),
+        ("import mmcv, mmdet\nfrom mmdet.ops import nms\n", []),
         ("import mmcv\nimport detectron2_notes\n# import mmdet\n", []),
         ("import detops, mmcv\nfrom mmcv import ops\ndetops.patch_mmcv()\n", []),
     ],
