@@ -92,9 +92,7 @@ def _as_meant(line: str) -> Requirement:
     except InvalidRequirement:
         if not (need := read_requirement(line)):
             raise
-    return Requirement(
-        f"{need.name}[{','.join(need.extras)}]{need.versions}{f'; {need.marker}' if need.marker else ''}"
-    )
+    return Requirement(f"{need.as_text}; {need.marker}" if need.marker else need.as_text)
 
 
 def _without_caps(requirement: Requirement) -> Requirement:

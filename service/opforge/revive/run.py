@@ -16,6 +16,7 @@ from opforge.project.revived import RECORD, Builder, earlier_record, stale_libra
 from opforge.revive import journal, last_run, writing
 from opforge.revive.assessment import assess
 from opforge.revive.building import Result, Reviver
+from opforge.revive.environment.lock import LOCK_FILE
 from opforge.revive.journal import State
 from opforge.revive.moves import current_journal
 from opforge.revive.outcome import Outcome, outcome
@@ -146,7 +147,8 @@ def _to_commit(now: Snapshot) -> Iterator[str]:
     """`git commit -a` would leave them behind, and a clone would then fail to import."""
     folders = {name.rpartition("/")[0] for name in now.files if is_added(name)}
     if added := sorted(name for name in now.files if name.rpartition("/")[0] in folders or name == AGE_FILE):
-        yield f"The mended code needs {' and '.join(added)}. When you commit it: git add {shlex.join(added)}"
+        added += [LOCK_FILE] if (now.root / LOCK_FILE).exists() else []
+        yield f"The mended code comes with new files. When you commit it: git add {shlex.join(added)}"
 
 
 def _taken_names(catalog: Catalog, user: UserPython) -> set[str]:

@@ -37,5 +37,10 @@ class Need:
     """The other index that it is to be taken from."""
 
     @property
+    def as_text(self) -> str:
+        """As today's installers take it, less its marker and its URL."""
+        return f"{self.name}[{','.join(sorted(self.extras))}]{self.versions}"
+
+    @property
     def place(self) -> str:
         return f"{self.path}:{self.line}" if self.line else self.path

@@ -67,7 +67,7 @@ def requirements_of(lines: Iterable[str], python_version: str, extras: Collectio
     for need in filter(None, map(read_requirement, lines)):
         with suppress(InvalidRequirement):
             if any(applies(need.marker, python_version, extra) for extra in ("", *extras)):
-                found.append(Requirement(f"{need.name}[{','.join(sorted(need.extras))}]{need.versions}"))
+                found.append(Requirement(need.as_text))
     return found
 
 
