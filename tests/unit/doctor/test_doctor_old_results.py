@@ -151,6 +151,11 @@ def test_so_is_one_that_a_call_gave(tmp_path, made, is_moved):
     assert ("rows.cpu()" in changes.get("model.py", "")) == is_moved
 
 
+def test_a_table_that_is_passed_in_keeps_its_index_where_it_is(tmp_path):
+    code = "if isinstance(x, np.ndarray):\n    x = torch.from_numpy(x)\nrows = n.nms(x)\nreturn x[rows]"
+    assert "rows.cpu()" not in mended(tmp_path, project(code, "torch==1.12.0")).get("model.py", "")
+
+
 def test_a_moved_index_still_compiles_as_torchscript(tmp_path, torch_python):
     code = """
         import torch

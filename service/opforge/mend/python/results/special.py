@@ -80,7 +80,7 @@ def _index_on_a_card(verdicts: Verdicts, change: Change, node: ast.AST, parent: 
             verdicts.patch(change, index, f"{verdicts.receiver(index)}.cpu()")
         elif value.sort is Sort.UNKNOWN and _has_torch(module, index):
             code = verdicts.argument(index)
-            if isinstance(index, ast.Name) and (value.cuda or _comes_from_elsewhere(module, index)):
+            if isinstance(index, ast.Name) and (value.cuda or _comes_from_elsewhere(module, index, node.value)):
                 # TorchScript would take a stand-in's parameter for a tensor, and refuse a number.
                 verdicts.patch(change, index, f"{code}.cpu() if isinstance({code}, torch.Tensor) else {code}")
             elif value.cuda or isinstance(index, ast.Compare):
@@ -93,11 +93,19 @@ def _has_torch(module: Module, use: ast.expr) -> bool:
     return is_imported and all(isinstance(binder, ast.alias) for binder in module.binders("torch"))
 
 
-def _comes_from_elsewhere(module: Module, index: ast.Name) -> bool:
-    """A named function's parameter, or what a call gave it. A data set is not asked for its items from a card."""
+def _comes_from_elsewhere(module: Module, index: ast.Name, table: ast.expr) -> bool:
+    """A named function's parameter, or what a call gave it. A data set is not asked for its items from a card.
+
+    A table that is passed in is mostly where the calls on it put their results, and a move would only cost a wait.
+    """
     if getattr(module.scopes(index)[0], "name", "") in ("", "__getitem__"):
         return False
-    return any(isinstance(binder, ast.arg) or _is_a_result(module, binder) for binder in module.bindings(index))
+    is_a_result = any(_is_a_result(module, binder) for binder in module.bindings(index))
+    return _is_a_parameter(module, index) or (is_a_result and not _is_a_parameter(module, table))
+
+
+def _is_a_parameter(module: Module, node: ast.expr) -> bool:
+    return isinstance(node, ast.Name) and any(isinstance(binder, ast.arg) for binder in module.bindings(node))
 
 
 def _is_a_result(module: Module, binder: Binder) -> bool:
