@@ -5,7 +5,6 @@
 CLONE is copied, and the options go to `opforge revive`. A first copy fills the caches, and is not counted.
 """
 
-import resource
 import shutil
 import subprocess
 import sys
@@ -13,17 +12,16 @@ import tempfile
 import time
 from pathlib import Path
 
+from revival import processor_seconds
+
 
 def until_the_command(root: Path, options: list[str]) -> str:
-    def used() -> float:
-        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-
-    began, before = time.time(), used()
+    began, before = time.time(), processor_seconds()
     command = [sys.executable, "-m", "opforge", "revive", str(root), *options, "--", "date", "+%s.%N"]
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stderr)
-    return f"{float(done.stdout) - began:.1f} s, and {used() - before:.1f} s of processor time to its end"
+    return f"{float(done.stdout) - began:.1f} s, and {processor_seconds() - before:.1f} s of processor time to its end"
 
 
 def main(clone: str, *options: str) -> None:
