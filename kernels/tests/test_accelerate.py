@@ -3,6 +3,7 @@
 import copy
 import io
 import pickle
+import re
 import sys
 from collections import Counter
 from functools import wraps
@@ -11,7 +12,7 @@ from unittest import mock
 import pytest
 import torch
 import torchvision
-from detectors import CLASSES, KINDS, RCNNS, batch, detector
+from detectors import CHANNELS, CLASSES, KINDS, RCNNS, batch, detector
 from torch.overrides import TorchFunctionMode
 from torchvision.models.detection import _utils, roi_heads, rpn
 
@@ -90,6 +91,7 @@ def test_the_same_losses_from_the_same_seed(device, kind, objects):
         actual = train(detops.accelerate(model), *data)
     assert_alike(actual, expected)
     assert list(actual[0]) == list(expected[0])
+    assert kind not in ("faster", "one level", "mask") or calls.counts["waits"] == 3
     assert kind in RCNNS or not any(objects) or (calls.counts["waits"], calls.counts["detops.focal_loss"]) == (0, 1)
     assert calls.counts["detops.match_boxes"] == len(objects) * (2 if kind in RCNNS else kind == "retinanet")
 
@@ -260,6 +262,14 @@ def negated_scores(method):
     return lambda self, proposals, objectness, *rest: method(self, proposals, -objectness, *rest)
 
 
+def halved_logits(head, inputs, outputs):
+    return [level / 2 for level in outputs[0]], outputs[1]
+
+
+def dilate(convolution):
+    convolution.dilation = convolution.padding = (2, 2)
+
+
 # What a user does to a model, and the steps that must then be left alone.
 CHANGES = {
     "a sampler": (lambda model, patch: setattr(model.rpn, "fg_bg_sampler", FewerSamples(16, 0.5)), {"training"}),
@@ -267,18 +277,21 @@ CHANGES = {
         lambda model, patch: setattr(model.rpn.proposal_matcher, "BETWEEN_THRESHOLDS", -1),
         {"training"},
     ),
-    "an area": (lambda model, patch: patch(torchvision.ops.boxes, "box_area", halved), {"training", "sampling"}),
+    "an area": (
+        lambda model, patch: patch(torchvision.ops.boxes, "box_area", halved),
+        {"training", "sampling", "losses"},
+    ),
     "an overlap": (
         lambda model, patch: setattr(model.rpn, "box_similarity", torchvision.ops.generalized_box_iou),
         {"training"},
     ),
     "a helper's method": (
         lambda model, patch: patch(model.roi_heads.box_coder, "decode_single", halved),
-        {"sampling", "detections"},
+        {"sampling", "losses", "detections"},
     ),
     "a method of the object": (
         lambda model, patch: patch(model.roi_heads, "subsample", every_other_sample),
-        {"sampling"},
+        {"sampling", "losses"},
     ),
     "a method of the class": (
         lambda model, patch: patch(rpn.RegionProposalNetwork, "filter_proposals", negated_scores),
@@ -289,10 +302,20 @@ CHANGES = {
         {"proposals", "training", "detections"},
     ),
     "pasting": (lambda model, patch: patch(roi_heads, "paste_mask_in_image", halved), {"finishing"}),
-    "a loss that we call too": (lambda model, patch: patch(roi_heads, "maskrcnn_loss", halved), set()),
+    "a loss": (lambda model, patch: patch(roi_heads, "maskrcnn_loss", halved), {"losses"}),
+    "a function that we call too": (lambda model, patch: patch(roi_heads, "project_masks_on_boxes", halved), set()),
+    "the head's layout": (lambda model, patch: patch(rpn, "permute_and_flatten", halved), {"gradients"}),
+    "a hook on the head": (lambda model, patch: model.rpn.head.register_forward_hook(halved_logits), {"gradients"}),
+    "a dilation": (lambda model, patch: dilate(model.rpn.head.conv[0][0]), {"gradients"}),
+    "a padding": (
+        lambda model, patch: setattr(model.rpn.head.conv[0][0], "padding_mode", "reflect"),
+        {"gradients"},
+    ),
+    "every activation": (lambda model, patch: patch(torch.nn.ReLU, "forward", halved), {"gradients"}),
+    "an activation": (lambda model, patch: model.rpn.head.conv.append(torch.nn.Tanh()), {"gradients"}),
     "a subclass": (
         lambda model, patch: setattr(model.roi_heads, "__class__", ShyHeads),
-        {"sampling", "detections", "keypoints"},
+        {"sampling", "losses", "detections", "keypoints"},
     ),
 }
 
@@ -318,7 +341,7 @@ def test_what_the_user_changed_is_left_alone(monkeypatch, change, when):
             reasons = left_alone(model)
     assert_alike(*results)
     assert {step for _, step in reasons} == steps
-    assert all("replaced" in reason or "ShyHeads" in reason for reason in reasons.values())
+    assert all(re.search("replaced|ShyHeads|has a hook", reason) for reason in reasons.values())
 
 
 def functions_run(model):
@@ -365,13 +388,61 @@ def test_a_head_that_ignores_other_anchors():
     assert_alike(*(train(model, images, targets) for model in models))
 
 
-def test_a_hook_sees_the_levels_in_their_order():
-    model, sides = detops.accelerate(detector("faster")), []
-    with model.rpn.head.conv[0].register_forward_hook(lambda *call: sides.append(call[2].size(2))):
-        train(model, *batch())
-        assert "conv.0 was replaced or has a hook" in left_alone(model)["rpn.head", "order of levels"]
-    assert sides == sorted(set(sides), reverse=True)
+@pytest.mark.parametrize("depth", [0, 1, 2, 3])
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_the_rpns_head_has_the_same_gradients_at_every_anchor(device, depth, layout):
+    """All anchors are sampled here, and so those at each edge and corner of each level."""
+    options = {"rpn_batch_size_per_image": 10**6, "rpn_bg_iou_thresh": 0.7, "min_size": 24, "max_size": 37}
+    model = detector("faster", device, torch.float64, rpn_head=rpn.RPNHead(CHANNELS, 6, depth), **options)
+    data = batch(device, torch.float64)
+    expected = train(model.to(memory_format=layout), *data)
+    torch.testing.assert_close(train(detops.accelerate(model), *data), expected, rtol=1e-6, atol=1e-7)
     assert not left_alone(model)
+
+
+def test_the_rpns_head_runs_backward_only_at_the_samples():
+    model = detops.accelerate(detector("faster"))
+    losses = model.train()(*batch())
+    with torch.profiler.profile(record_shapes=True) as profile:
+        torch.autograd.grad(losses["loss_objectness"], model.rpn.head.conv[0][0].weight)
+    sides = [event.input_shapes[1] for event in profile.events() if event.name == "aten::convolution_backward"]
+    assert sides == [[48, CHANNELS, 1, 1], [48, CHANNELS, 3, 3]]
+
+
+@pytest.mark.parametrize("kind", ["mask", "keypoint"])
+def test_every_parameter_has_its_gradient_under_autocast(device, kind):
+    """Autocast keeps its copies of the weights, so a first use without gradients would cut those off."""
+    model, data = detops.accelerate(detector(kind, device)).train(), batch(device)
+    with torch.autocast(device, torch.bfloat16):
+        losses = model(*data)
+    sum(losses.values()).backward()
+    assert [name for name, value in model.named_parameters() if value.grad is None] == []
+
+
+def test_the_same_losses_without_gradients(device):
+    model, data, results = detector("mask", device).train(), batch(device), []
+    for change in (detops.accelerate, detops.undo_accelerate):
+        torch.manual_seed(0)
+        with torch.no_grad():
+            results.append(change(model)(*data))
+    assert_alike(*results)
+
+
+def test_the_heads_get_the_same_regions_in_the_same_order(device):
+    model, data, seen = detector("mask", device), batch(device), []
+    for pool in (model.roi_heads.box_roi_pool, model.roi_heads.mask_roi_pool):
+        pool.register_forward_pre_hook(lambda pool, inputs: seen.append(inputs[1]))
+    train(model, *data), train(detops.accelerate(model), *data)
+    assert len(seen) == 4
+    assert_alike(seen[2:], seen[:2])
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("labels", torch.int32), ("keypoints", torch.float64)])
+def test_targets_of_a_type_that_torchvision_refuses(name, dtype):
+    images, targets = batch()
+    targets[0][name] = targets[0][name].to(dtype)
+    with pytest.raises(TypeError, match=f"target {name} must"):
+        detops.accelerate(detector("keypoint")).train()(images, targets)
 
 
 def test_detections_can_be_changed_in_place():

@@ -244,11 +244,26 @@ def test_a_mean_that_is_changed_in_place():
     assert_same(*both(detector("faster"), normalised))
 
 
-def test_a_hook_on_all_modules_sees_the_levels_in_their_order():
-    def sides(twin):
+def test_a_hook_on_all_modules_sees_the_same_convolutions():
+    def shapes(twin):
         seen = []
-        with torch.nn.modules.module.register_module_forward_hook(lambda *call: seen.append(call[2])):
-            twin.rpn.head.train()([torch.ones(1, CHANNELS, side, side) for side in (4, 2)])
-        return [output.size(2) for output in seen if isinstance(output, torch.Tensor)]
+        with torch.nn.modules.module.register_module_forward_hook(lambda *call: seen.append(call)):
+            twin.train()(*batch())
+        return [output.shape for layer, _, output in seen if isinstance(layer, torch.nn.Conv2d)]
 
-    assert_same(*both(detector("faster"), sides))
+    assert_same(*both(detector("faster"), shapes))
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.bool, torch.float32])
+def test_masks_are_resized_to_the_same_pixels(device, dtype):
+    draw = torch.Generator().manual_seed(0)
+    sizes = torch.randint(1, 400, (60, 2), generator=draw).tolist()
+    masks = [torch.randint(0, 2, (2, *size), generator=draw).to(device, dtype) for size in sizes]
+
+    def resized(twin):
+        images = [own[:1].float() for own in masks]
+        images[0] = images[0][:, ::2]  # which its masks do not fit
+        targets = [{"boxes": torch.ones(2, 4, device=device), "masks": own} for own in masks]
+        return [twin.transform.train().resize(*pair)[1] for pair in zip(images, targets, strict=True)]
+
+    assert_same(*both(detector("mask", device, max_size=4000), resized))

@@ -1,6 +1,6 @@
 """Box arithmetic for a whole batch. It rounds as torchvision's does, in fewer launches, and never waits for the GPU."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from numbers import Integral
 from typing import Any
@@ -121,7 +121,20 @@ def apart(joined: Tensor, lengths: Sequence[int]) -> list[Tensor]:
     return [own.clone() for own in joined.split_with_sizes(lengths)]
 
 
+def fetch(values: Tensor) -> Callable[[], Tensor]:
+    """Send for a copy on the host. Calling the result waits for it, and not for what the GPU has been given since."""
+    if not values.is_cuda:
+        return lambda: values
+    copy, arrival = values.to("cpu", non_blocking=True), torch.cuda.current_stream(values.device).record_event()
+
+    def receive() -> Tensor:
+        arrival.synchronize()
+        return copy
+
+    return receive
+
+
 def trimmed(counts: Tensor, *padded: Tensor) -> list[list[Tensor]]:
-    """Cut each ``(B, K, ...)`` tensor into B copies, as `apart` does, of these lengths. This waits for the GPU."""
+    """Cut each ``(B, K, ...)`` tensor into B copies, as `apart` does, of these lengths. This waits for the counts."""
     lengths = counts.tolist()
     return [[own[:length].clone() for own, length in zip(batch.unbind(), lengths, strict=True)] for batch in padded]

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 from torchvision.models.detection import transform
 from torchvision.models.detection.anchor_utils import AnchorGenerator
 
@@ -47,7 +48,7 @@ def _are_numbers(values: object) -> bool:
 class AcceleratedTransform(Accelerated, transform.GeneralizedRCNNTransform):  # type: ignore[misc]
     steps: ClassVar = {
         "normalising": Skips(("normalize",)),
-        "resizing": Skips(("resize",), _RESIZING),
+        "resizing": Skips(("resize",), _RESIZING + within("models.detection.transform", "_resize_image_and_masks")),
         "finishing": Skips(("postprocess",), _RESIZING + _PASTING),
     }
 
@@ -62,9 +63,15 @@ class AcceleratedTransform(Accelerated, transform.GeneralizedRCNNTransform):  # 
         if target is None or not self.training or self._skip_resize or not self._serves("resizing", image):
             return super().resize(image, target)
         size = self.torch_choice(self.min_size)
-        resized, changed = transform._resize_image_and_masks(image, size, self.max_size, target, self.fixed_size)
-        _rescale(changed, image.shape[-2:], resized.shape[-2:])
-        return resized, changed
+        masks = target.get("masks")
+        if masks is not None and masks.dtype == torch.uint8 and masks.shape[1:] == image.shape[1:]:
+            # Taking the nearest pixel needs no copy of the masks in float32.
+            resized, _ = transform._resize_image_and_masks(image, size, self.max_size, None, self.fixed_size)
+            target["masks"] = functional.interpolate(masks.unsqueeze(1), resized.shape[1:]).squeeze(1)
+        else:
+            resized, _ = transform._resize_image_and_masks(image, size, self.max_size, target, self.fixed_size)
+        _rescale(target, image.shape[-2:], resized.shape[-2:])
+        return resized, target
 
     def postprocess(
         self, result: list[Instances], image_shapes: list[tuple[int, int]], original_image_sizes: list[tuple[int, int]]

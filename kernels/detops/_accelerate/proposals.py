@@ -1,7 +1,9 @@
 """The region proposal network."""
 
+from collections.abc import Callable
+from functools import partial
 from itertools import accumulate
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -9,37 +11,66 @@ from torch.nn import functional
 from torchvision.models.detection import _utils, rpn
 from torchvision.ops import Conv2dNormActivation, box_iou
 
-from detops._accelerate import boxes, sampling
-from detops._accelerate.steps import Accelerated, Skips
+from detops._accelerate import boxes, sampling, squares
+from detops._accelerate.steps import Accelerated, Skips, home_of, within
 from detops._nms import padded_nms
 
 _PROPOSING = "forward", "filter_proposals", "_get_top_n_idx"
-_PLAIN_LAYERS = nn.Sequential, Conv2dNormActivation, nn.Conv2d, nn.ReLU
+_FLATTENING = within("models.detection.rpn", "concat_box_prediction_layers", "permute_and_flatten")
 _HOOKS = "_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks"
 
 
+def _select(logits: Tensor, codes: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+    return logits.flatten().index_select(0, rows), codes.reshape(-1, 4).index_select(0, rows)
+
+
+def _is_as_built(name: str, layer: Any) -> bool:
+    """Say whether a layer of the head has the class, the code and the geometry that torchvision gives it."""
+    if "forward" in vars(layer) or not home_of(layer.forward).startswith("torch.nn."):
+        return False
+    side = 1 if name in ("cls_logits", "bbox_pred") else 3
+    if type(layer) is not nn.Conv2d:
+        return side == 3 and type(layer) in (nn.Sequential, Conv2dNormActivation, nn.ReLU)
+    geometry = layer.kernel_size, layer.padding, layer.stride, layer.dilation, layer.groups, layer.padding_mode
+    return geometry == ((side, side), (side // 2, side // 2), (1, 1), (1, 1), 1, "zeros")
+
+
 class AcceleratedRPNHead(Accelerated, rpn.RPNHead):  # type: ignore[misc]
-    """In training it takes the finest level last, so that the backward pass starts there.
+    """The losses read a few hundred of an image's anchors, so the gradients need the head only at those."""
 
-    That level keeps the GPU busy while the host launches the many small kernels of the others.
-    """
-
-    steps: ClassVar = {"order of levels": Skips(("forward",))}
+    steps: ClassVar = {"gradients": Skips(("forward",), _FLATTENING)}
 
     def _obstacle(self, step: str) -> str | None:
         if any(getattr(nn.modules.module, f"_global{hooks}") for hooks in _HOOKS):
-            return "a hook on all modules may notice the order"
+            return "there is a hook on all modules"
         for name, layer in self.named_modules():
-            is_plain = type(layer) in _PLAIN_LAYERS and "forward" not in vars(layer)
-            if name and (not is_plain or any(getattr(layer, hooks) for hooks in _HOOKS)):
-                return f"{name} was replaced or has a hook, and so may notice the order"
+            if any(getattr(layer, hooks) for hooks in _HOOKS):
+                return f"{name or 'it'} has a hook"
+            if name and not _is_as_built(name, layer):
+                return f"{name} was replaced"
         return super()._obstacle(step)
 
-    def forward(self, x: list[Tensor]) -> Any:
-        if not (self.training and self._serves("order of levels", x[0])):
-            return super().forward(x)
-        logits, codes = super().forward(x[::-1])
-        return logits[::-1], codes[::-1]
+    def _at(self, maps: list[Tensor], anchors: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the logits and the codes of these anchors, which are numbered through the batch."""
+        layers = [layer for _, layer in self.conv.named_modules(remove_duplicate=False)]
+        reach, kinds = sum(type(layer) is nn.Conv2d for layer in layers), self.cls_logits.out_channels
+        hidden, on_map = squares.around(maps, anchors // kinds, reach)
+        for layer in layers:
+            if type(layer) is nn.ReLU:
+                hidden = hidden.relu()
+            elif type(layer) is nn.Conv2d:
+                if on_map.size(2) > hidden.size(2):
+                    on_map = on_map[..., 1:-1, 1:-1]
+                hidden = functional.conv2d(hidden * on_map, layer.weight, layer.bias)
+        rows = anchors % kinds + torch.arange(0, len(anchors) * kinds, kinds, device=anchors.device)
+        return _select(self.cls_logits(hidden), self.bbox_pred(hidden), rows)
+
+
+class _Matched(NamedTuple):
+    truths: list[Tensor]
+    matches: Tensor
+    """For each anchor of the batch, a truth among those of its image."""
+    candidates: sampling.Candidates
 
 
 class AcceleratedRPN(Accelerated, rpn.RegionProposalNetwork):  # type: ignore[misc]
@@ -62,29 +93,43 @@ class AcceleratedRPN(Accelerated, rpn.RegionProposalNetwork):  # type: ignore[mi
         is_usual = (targets or not self.training) and boxes.is_limit(self.post_nms_top_n())
         if not (is_usual and self._serves("training" if self.training else "proposals", maps[0])):
             return super().forward(images, features, targets)
-        by_level = self.head(maps)
-        listed = self.anchor_generator(images, maps)
-        anchors, (logits, codes) = torch.stack(listed), rpn.concat_box_prediction_layers(*by_level)
+        anchors = torch.stack(self.anchor_generator(images, maps))
+        # The matching comes first, so that the GPU runs the head while the host draws the samples.
+        matched = self._match(anchors, targets) if targets and self.training else None
+        by_level = self.head(maps)  # with gradients, or autocast would keep copies of the weights that have none
+        is_sparse = matched and torch.is_grad_enabled() and self._head_runs_at_samples(maps)
+        with torch.set_grad_enabled(torch.is_grad_enabled() and not is_sparse):
+            logits, codes = rpn.concat_box_prediction_layers(*by_level)
         counts = [level.shape[1:].numel() for level in by_level[0]]
-        batched = logits.detach().view(len(listed), -1), codes.detach().view(anchors.shape)
+        batched = logits.detach().view(len(anchors), -1), codes.detach().view(anchors.shape)
         proposals, lengths = self._propose(*batched, anchors, counts, images.image_sizes)
-        losses = self._losses(logits, codes, anchors, targets) if targets and self.training else {}
-        return boxes.trimmed(lengths, proposals)[0], losses
+        receive_lengths = boxes.fetch(lengths)
+        predict = partial(self.head._at, maps) if is_sparse else partial(_select, logits, codes)
+        losses = self._losses(predict, anchors, matched) if matched else {}
+        return boxes.trimmed(receive_lengths(), proposals)[0], losses
+
+    def _head_runs_at_samples(self, maps: list[Tensor]) -> bool:
+        is_ours = type(self.head) is AcceleratedRPNHead
+        return is_ours and squares.is_a_pyramid(maps) and self.head._serves("gradients", maps[0])
+
+    def _match(self, anchors: Tensor, targets: list[dict[str, Tensor]]) -> _Matched:
+        truths, lengths = [target["boxes"] for target in targets], [anchors.size(1)] * len(targets)
+        matches = torch.cat(sampling.match(self.proposal_matcher, truths, anchors.unbind()))
+        return _Matched(truths, matches, sampling.Candidates(matches >= 0, matches == sampling.BACKGROUND, lengths))
 
     def _losses(
-        self, logits: Tensor, codes: Tensor, anchors: Tensor, targets: list[dict[str, Tensor]]
+        self, predict: Callable[[Tensor], tuple[Tensor, Tensor]], anchors: Tensor, matched: _Matched
     ) -> dict[str, Tensor]:
         """Only the positive samples are encoded."""
-        truths, lengths = [target["boxes"] for target in targets], [anchors.size(1)] * len(targets)
-        matches = sampling.through_batch(sampling.match(self.proposal_matcher, truths, anchors.unbind()), truths)
-        kinds = matches >= 0, matches == sampling.BACKGROUND
-        samples, _, positives = sampling.sample(self.fg_bg_sampler, *kinds, lengths)
-        matched, chosen = matches[samples], samples[:positives]
-        wanted = boxes.encode(self.box_coder, torch.cat(truths)[matched[:positives]], anchors.view(-1, 4)[chosen])
-        box_loss = functional.smooth_l1_loss(codes.index_select(0, chosen), wanted, beta=1 / 9, reduction="sum")
-        scores, labels = logits.flatten().index_select(0, samples), (matched >= 0).float()
+        samples, positives, _ = matched.candidates.draw(self.fg_bg_sampler)
+        matches, chosen = matched.matches.take(samples), samples[: sum(positives)]
+        rows = sampling.firsts(matched.truths).take(chosen // anchors.size(1)) + matches[: len(chosen)]
+        truths = torch.cat(matched.truths).index_select(0, rows)
+        wanted = boxes.encode(self.box_coder, truths, anchors.view(-1, 4).index_select(0, chosen))
+        logits, codes = predict(samples)
+        box_loss = functional.smooth_l1_loss(codes[: len(chosen)], wanted, beta=1 / 9, reduction="sum")
         return {
-            "loss_objectness": functional.binary_cross_entropy_with_logits(scores, labels),
+            "loss_objectness": functional.binary_cross_entropy_with_logits(logits, (matches >= 0).float()),
             "loss_rpn_box_reg": box_loss / samples.numel(),
         }
 

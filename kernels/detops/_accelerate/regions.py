@@ -1,8 +1,10 @@
 """The second stage of an R-CNN: sampling regions, pooling them, and turning their scores into detections."""
 
 from functools import lru_cache
-from typing import Any, ClassVar
+from operator import add
+from typing import Any, ClassVar, NamedTuple
 
+import numpy
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -10,20 +12,27 @@ from torch.nn.utils.rnn import pad_sequence
 from torchvision.models.detection import _utils, roi_heads
 from torchvision.ops import poolers
 
-from detops._accelerate import boxes, sampling
+from detops._accelerate import boxes, region_losses, sampling, squares
 from detops._accelerate.steps import Accelerated, Skips, within
 from detops._nms import multiclass_nms
-from detops._pyramid import MAX_LEVELS, SLACK, align_between
+from detops._pyramid import SLACK, align_between
 
 Shapes = list[tuple[int, int]]
 
 _LEAST_SIDE = 1e-2  # of a detection, in torchvision
+_SAMPLING = "select_training_samples", "assign_targets_to_proposals", "subsample"
+_SAMPLING_HELPERS = {
+    "box_coder": _utils.BoxCoder,
+    "proposal_matcher": _utils.Matcher,
+    "fg_bg_sampler": _utils.BalancedPositiveNegativeSampler,
+}
+_LOSSES = within("models.detection.roi_heads", "fastrcnn_loss", "maskrcnn_loss")
 
 
 @lru_cache(maxsize=8)
 def _image_column(lengths: tuple[int, ...], device: torch.device, stream: int | None) -> Tensor:
-    images = torch.arange(len(lengths), device="cpu").repeat_interleave(torch.tensor(lengths, device="cpu"))
-    return boxes.upload(images.unsqueeze(1), device, torch.float32)
+    # torch's repeat_interleave would wake all its threads, which then spin beside the one that feeds the GPU.
+    return boxes.upload(numpy.arange(len(lengths)).repeat(lengths)[:, None], device, torch.float32)
 
 
 def _rois(regions: list[Tensor]) -> Tensor:
@@ -47,8 +56,7 @@ class AcceleratedRoIAlign(Accelerated, poolers.MultiScaleRoIAlign):  # type: ign
 
     def forward(self, x: dict[str, Tensor], boxes: list[Tensor], image_shapes: Shapes) -> Any:
         maps = poolers._filter_input(x, self.featmap_names)
-        is_usual = len(maps) <= MAX_LEVELS and len({(level.dtype, level.dim()) for level in maps}) == 1
-        if not (is_usual and not maps[0].is_quantized and self._serves("pooling", maps[0])):
+        if not (squares.is_a_pyramid(maps) and self._serves("pooling", maps[0])):
             return super().forward(x, boxes, image_shapes)
         if self.scales is None or self.map_levels is None:
             canonical = self.canonical_scale, self.canonical_level
@@ -75,17 +83,32 @@ def _keypoints(heatmaps: Tensor, regions: Tensor) -> tuple[Tensor, Tensor]:
     return functional.pad(points.float(), (0, 1), value=1), torch.stack([peak.values for peak in peaks]).float()
 
 
+class _Samples(NamedTuple):
+    """The sampled regions of all images, in their order."""
+
+    regions: Tensor
+    labels: Tensor
+    matches: Tensor
+    """Each region's truth, among those of its image."""
+    truths: Tensor
+    lengths: list[int]
+    positive_lengths: list[int]
+
+
+def _are_usual(targets: list[dict[str, Tensor]], has_keypoints: bool) -> bool:
+    """torchvision's `forward` refuses other types."""
+    return all(
+        own["boxes"].dtype in (torch.float16, torch.float32, torch.float64)
+        and own["labels"].dtype == torch.int64
+        and (not has_keypoints or own["keypoints"].dtype == torch.float32)
+        for own in targets
+    )
+
+
 class AcceleratedRoIHeads(Accelerated, roi_heads.RoIHeads):  # type: ignore[misc]
     steps: ClassVar = {
-        "sampling": Skips(
-            ("select_training_samples", "assign_targets_to_proposals", "subsample"),
-            boxes.IOU + boxes.ENCODING,
-            {
-                "box_coder": _utils.BoxCoder,
-                "proposal_matcher": _utils.Matcher,
-                "fg_bg_sampler": _utils.BalancedPositiveNegativeSampler,
-            },
-        ),
+        "sampling": Skips(_SAMPLING, boxes.IOU + boxes.ENCODING, _SAMPLING_HELPERS),
+        "losses": Skips(("forward", *_SAMPLING), boxes.IOU + boxes.ENCODING + _LOSSES, _SAMPLING_HELPERS),
         "detections": Skips(("postprocess_detections",), boxes.NMS, {"box_coder": _utils.BoxCoder}),
         "keypoints": Skips(
             ("forward",), within("models.detection.roi_heads", "keypointrcnn_inference", "heatmaps_to_keypoints")
@@ -93,11 +116,15 @@ class AcceleratedRoIHeads(Accelerated, roi_heads.RoIHeads):  # type: ignore[misc
     }
 
     def select_training_samples(self, proposals: list[Tensor], targets: list[dict[str, Tensor]] | None) -> Any:
-        if not targets or not self._serves("sampling", proposals[0]):
+        if not (targets and self._serves("sampling", proposals[0]) and (drawn := self._sample(proposals, targets))):
             return super().select_training_samples(proposals, targets)
+        listed = (boxes.apart(values, drawn.lengths) for values in (drawn.regions, drawn.matches, drawn.labels))
+        return *listed, boxes.encode(self.box_coder, drawn.truths, drawn.regions).split_with_sizes(drawn.lengths)
+
+    def _sample(self, proposals: list[Tensor], targets: list[dict[str, Tensor]]) -> _Samples | None:
         self.check_targets(targets)
         if not sampling.has_a_label_for_each_box(targets):
-            return super().select_training_samples(proposals, targets)
+            return None
         truths = [target["boxes"].to(proposals[0].dtype) for target in targets]
         proposals = self.add_gt_proposals(proposals, truths)
         own_matches = sampling.match(self.proposal_matcher, truths, proposals)
@@ -108,14 +135,48 @@ class AcceleratedRoIHeads(Accelerated, roi_heads.RoIHeads):  # type: ignore[misc
         indices = matches.clamp(min=0)
         rows = indices + sampling.offsets(own_matches, truths)
         # The background's match is -1 and its label 0. A region to ignore has -2 and -1.
-        labels = torch.where(matches < 0, matches + 1, torch.cat(classes)[rows].long())
+        labels = torch.where(matches < 0, matches + 1, torch.cat(classes).take(rows).long())
 
-        samples, lengths, _ = sampling.sample(self.fg_bg_sampler, labels >= 1, labels == 0, list(map(len, proposals)))
+        candidates = sampling.Candidates(labels >= 1, labels == 0, list(map(len, proposals)))
+        samples, positives, negatives = candidates.draw(self.fg_bg_sampler)
         samples = samples.sort().values
-        regions = torch.cat(proposals)[samples]
-        wanted = boxes.encode(self.box_coder, torch.cat(truths)[rows[samples]], regions)
-        listed = (boxes.apart(values, lengths) for values in (regions, indices[samples], labels[samples]))
-        return *listed, wanted.split_with_sizes(lengths)
+        return _Samples(
+            torch.cat(proposals).index_select(0, samples),
+            labels.take(samples),
+            indices.take(samples),
+            torch.cat(truths).index_select(0, rows.take(samples)),
+            list(map(add, positives, negatives)),
+            positives,
+        )
+
+    def _losses(
+        self, features: dict[str, Tensor], drawn: _Samples, image_shapes: Shapes, targets: list[dict[str, Tensor]]
+    ) -> dict[str, Tensor]:
+        pooled = self.box_roi_pool(features, list(drawn.regions.split_with_sizes(drawn.lengths)), image_shapes)
+        logits, codes = self.box_predictor(self.box_head(pooled))
+        positives = (drawn.labels == 0).argsort(stable=True)[: sum(drawn.positive_lengths)]
+        regions, labels = drawn.regions.index_select(0, positives), drawn.labels.take(positives)
+        wanted = boxes.encode(self.box_coder, drawn.truths.index_select(0, positives), regions)
+        losses = {
+            "loss_classifier": functional.cross_entropy(logits, drawn.labels),
+            "loss_box_reg": region_losses.box_loss(codes, positives, labels, wanted),
+        }
+        if not (self.has_mask() or self.has_keypoint()):
+            return losses
+        listed = list(regions.split_with_sizes(drawn.positive_lengths))
+        matches = list(drawn.matches.take(positives).split_with_sizes(drawn.positive_lengths))
+        if self.has_mask():
+            logits = self.mask_predictor(self.mask_head(self.mask_roi_pool(features, listed, image_shapes)))
+            masks = [
+                roi_heads.project_masks_on_boxes(target["masks"], *own, logits.size(-1))
+                for target, *own in zip(targets, listed, matches, strict=True)
+            ]
+            losses["loss_mask"] = region_losses.mask_loss(logits, labels, torch.cat(masks))
+        if self.has_keypoint():
+            logits = self.keypoint_predictor(self.keypoint_head(self.keypoint_roi_pool(features, listed, image_shapes)))
+            keypoints = [target["keypoints"] for target in targets]
+            losses["loss_keypoint"] = roi_heads.keypointrcnn_loss(logits, listed, keypoints, matches)
+        return losses
 
     def postprocess_detections(
         self, class_logits: Tensor, box_regression: Tensor, proposals: list[Tensor], image_shapes: Shapes
@@ -149,6 +210,9 @@ class AcceleratedRoIHeads(Accelerated, roi_heads.RoIHeads):  # type: ignore[misc
     def forward(
         self, features: dict[str, Tensor], proposals: list[Tensor], image_shapes: Shapes, targets: Any = None
     ) -> Any:
+        is_usual = self.training and targets and _are_usual(targets, self.has_keypoint())
+        if is_usual and self._serves("losses", proposals[0]) and (drawn := self._sample(proposals, targets)):
+            return [], self._losses(features, drawn, image_shapes, targets)
         if (
             self.training
             or targets is not None

@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from itertools import accumulate
-from operator import add
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from detops._accelerate.boxes import constant, upload
+from detops._accelerate.boxes import constant, fetch
 from detops._matching import match_boxes
 
 BACKGROUND = -1
@@ -28,10 +27,14 @@ def match(matcher: Any, truths: Sequence[Tensor], candidates: Sequence[Tensor]) 
     ]
 
 
+def firsts(truths: Sequence[Tensor]) -> Tensor:
+    """Return where each image's truths start among the joined truths."""
+    return constant(tuple(accumulate(map(len, truths[:-1]), initial=0)), truths[0], torch.int64)
+
+
 def offsets(matches: Sequence[Tensor], truths: Sequence[Tensor]) -> Tensor:
-    """For each of the joined matches, return where its image's truths start among the joined truths."""
-    starts = constant(tuple(accumulate(map(len, truths[:-1]), initial=0)), matches[0])
-    return torch.cat([start.expand(len(own)) for start, own in zip(starts, matches, strict=True)])
+    """For each of the joined matches, return where its image's truths start."""
+    return torch.cat([first.expand(len(own)) for first, own in zip(firsts(truths), matches, strict=True)])
 
 
 def through_batch(matches: Sequence[Tensor], truths: Sequence[Tensor]) -> Tensor:
@@ -40,24 +43,30 @@ def through_batch(matches: Sequence[Tensor], truths: Sequence[Tensor]) -> Tensor
     return torch.where(joined < 0, joined, joined + offsets(matches, truths))
 
 
-def sample(sampler: Any, positive: Tensor, negative: Tensor, lengths: Sequence[int]) -> tuple[Tensor, list[int], int]:
-    """Draw as a BalancedPositiveNegativeSampler does, from the same random numbers. This waits for the GPU.
+class Candidates:
+    """The positive and the negative boxes of a batch. Work that is launched between this and `draw` hides its wait."""
 
-    Return the positive samples and then the negative ones, how many each image has, and how many are positive.
-    """
-    device, images = positive.device, len(lengths)
-    edges = upload(list(accumulate([*lengths, *lengths], initial=0)), device)
-    members = torch.cat([positive, negative]).nonzero().squeeze(1)  # the positives of each image, then the negatives
-    starts = torch.searchsorted(members, edges).tolist()
+    def __init__(self, positive: Tensor, negative: Tensor, lengths: Sequence[int]) -> None:
+        self._images, self._count = len(lengths), positive.numel()
+        # How many candidates precede each place, with the positives of all images before their negatives.
+        self._ranks = torch.cat([constant((False,), positive), positive, negative]).cumsum(0)
+        edges = constant(tuple(accumulate([*lengths, *lengths], initial=0)), self._ranks)
+        self._starts = fetch(self._ranks.take(edges))
 
-    def draw(group: int, count: int) -> Tensor:
-        return torch.randperm(starts[group + 1] - starts[group], device=device)[:count]
+    def draw(self, sampler: Any) -> tuple[Tensor, list[int], list[int]]:
+        """Draw as a BalancedPositiveNegativeSampler does, from the same random numbers.
 
-    positives, negatives = [], []
-    for image in range(images):
-        positives.append(draw(image, int(sampler.batch_size_per_image * sampler.positive_fraction)))
-        negatives.append(draw(images + image, sampler.batch_size_per_image - positives[-1].numel()))
-    counts = [drawn.numel() for drawn in positives + negatives]
-    firsts = torch.tensor(starts[:-1], device="cpu").repeat_interleave(torch.tensor(counts, device="cpu"))
-    samples = members[torch.cat(positives + negatives) + upload(firsts, device)] % positive.numel()
-    return samples, list(map(add, counts[:images], counts[images:])), sum(counts[:images])
+        Return the positive samples and then the negative ones, and how many of either kind each image has.
+        """
+        starts = self._starts().tolist()
+
+        def some(group: int, count: int) -> Tensor:
+            return torch.randperm(starts[group + 1] - starts[group], device=self._ranks.device)[:count]
+
+        positives, negatives = [], []
+        for image in range(self._images):
+            positives.append(some(image, int(sampler.batch_size_per_image * sampler.positive_fraction)))
+            negatives.append(some(self._images + image, sampler.batch_size_per_image - positives[-1].numel()))
+        torch._foreach_add_(positives + negatives, starts[:-1])
+        places = torch.searchsorted(self._ranks[1:], torch.cat(positives + negatives), right=True)
+        return places % self._count, [own.numel() for own in positives], [own.numel() for own in negatives]

@@ -33,10 +33,14 @@ def unknown_torchvision() -> str | None:
     return f"it knows torchvision {KNOWN_TORCHVISIONS[0]} to {KNOWN_TORCHVISIONS[-1]}, not {torchvision.__version__}"
 
 
-def _is_torchvisions(function: Any, name: str) -> bool:
+def home_of(function: Any) -> str:
     """A function's globals tell where it was written, whatever it has copied from the one that it wraps."""
     home: str = getattr(function, "__globals__", {}).get("__name__", "")
-    return home.startswith(("torchvision.", "torch.jit.")) and function.__name__ == name
+    return home
+
+
+def _is_torchvisions(function: Any, name: str) -> bool:
+    return home_of(function).startswith(("torchvision.", "torch.jit.")) and function.__name__ == name
 
 
 def _methods(kind: type) -> list[str]:
