@@ -23,59 +23,38 @@ std::shared_ptr<Object> shared(Ref object) {
   return {object.release(), [](Object* each) { drop(raw(each)); }};
 }
 
-Ref get(PyObject* property, PyObject* tensor) {
-  static const auto getter = reinterpret_cast<descrgetfunc>(PyType_GetSlot(Py_TYPE(property), Py_tp_descr_get));
-  return own(getter(property, tensor, nullptr));
+void* impl_of(PyObject* tensor) {
+  PyObject* const property = TORCH("_C.TensorBase._cdata");  // of the base class, as C++ would not see an override
+  static const auto get = reinterpret_cast<descrgetfunc>(PyType_GetSlot(Py_TYPE(property), Py_tp_descr_get));
+  return PyLong_AsVoidPtr(raw(own(get(property, tensor, nullptr))));
 }
-
-// Through the base class, as C++ would not see what a subclass overrides.
-#define PROPERTY(name) get(TORCH("_C.TensorBase." name), tensor)
 
 // The C interface is quicker than Python's properties. Those would also give copies of the shape, and
 // sources keep `sizes()` and accessors for as long as anything holds the tensor.
-void ask_in_c(PyObject* tensor, Handle::Facts& facts) {
-  static const auto open = stable<int32_t(PyObject*, void**)>("torch_tensor_from_pyobject");
-  static const auto close = stable<int32_t(void*)>("aoti_torch_delete_tensor_object");
+Handle::Facts ask(void* tensor) {
+  static const auto get_layout = stable<int32_t(void*, int32_t*)>("aoti_torch_get_layout");
   static const auto get_rank = stable<int32_t(void*, int64_t*)>("aoti_torch_get_dim");
   static const auto get_sizes = stable<int32_t(void*, int64_t**)>("aoti_torch_get_sizes");
   static const auto get_strides = stable<int32_t(void*, int64_t**)>("aoti_torch_get_strides");
   static const auto get_dtype = stable<int32_t(void*, int32_t*)>("aoti_torch_get_dtype");
   static const auto get_device = stable<int32_t(void*, int32_t*)>("aoti_torch_get_device_type");
   static const auto get_index = stable<int32_t(void*, int32_t*)>("aoti_torch_get_device_index");
-  // `open` came with torch 2.14. In the releases before it, a handle is the address of a pointer to the TensorImpl.
-  void* impl = open ? nullptr : PyLong_AsVoidPtr(raw(PROPERTY("_cdata")));
-  void* handle = &impl;
-  TORCH_CHECK(!open || !open(tensor, &handle), "torch does not take this object for a tensor.");
+  static const int32_t strided = stable<int32_t()>("aoti_torch_layout_strided")();
   int64_t rank = 0, *sizes = nullptr, *strides = nullptr;
-  int32_t dtype = 0, device = 0, index = 0;
-  const bool failed = get_rank(handle, &rank) || get_sizes(handle, &sizes) || get_strides(handle, &strides) ||
-                      get_dtype(handle, &dtype) || get_device(handle, &device) || get_index(handle, &index);
-  if (open) close(handle);
-  TORCH_CHECK(!failed, "opforge's bridge takes only tensors whose sizes and strides are plain numbers.");
-  facts.sizes = c10::IntArrayRef(sizes, rank);
-  facts.strides = c10::IntArrayRef(strides, rank);
+  int32_t layout = 0, dtype = 0, device = 0, index = 0;
   // torch's files hold the numbers of types and of devices, so no release changes them.
-  facts.dtype = static_cast<c10::ScalarType>(dtype);
+  TORCH_CHECK(!get_layout(tensor, &layout) && layout == strided && !get_dtype(tensor, &dtype) &&
+                  is_common(static_cast<c10::ScalarType>(dtype)),
+              "opforge's bridge takes strided tensors of the common types only. Build with abi = \"classic\".");
+  const bool failed = get_rank(tensor, &rank) || get_sizes(tensor, &sizes) || get_strides(tensor, &strides) ||
+                      get_device(tensor, &device) || get_index(tensor, &index);
+  TORCH_CHECK(!failed, "opforge's bridge takes only tensors whose sizes and strides are plain numbers.");
   const auto type = static_cast<c10::DeviceType>(device);
   TORCH_CHECK(type == c10::kCPU || type == c10::kCUDA || type == c10::kMeta,
               "opforge's bridge knows the devices cpu, cuda and meta.");
-  facts.device = c10::Device(type, type == c10::kCUDA ? index : -1);
+  return {c10::IntArrayRef(sizes, rank), c10::IntArrayRef(strides, rank), static_cast<c10::ScalarType>(dtype),
+          c10::Device(type, type == c10::kCUDA ? index : -1)};
 }
-
-Handle::Facts ask(PyObject* tensor) {
-  static constexpr auto kUnusual =
-      "opforge's bridge takes strided tensors of the common types only. Build with abi = \"classic\".";
-  Handle::Facts facts;
-  // Some tensors have no memory, such as those inside vmap. They are an error only to code that asks for it.
-  const Ref address(opaque(PyObject_CallFunctionObjArgs(TORCH("_C.TensorBase.data_ptr"), tensor, nullptr)));
-  address.get() ? void(facts.data = PyLong_AsVoidPtr(raw(address))) : PyErr_Clear();
-  TORCH_CHECK(facts.data || raw(PROPERTY("layout")) == TORCH("strided"), kUnusual);
-  ask_in_c(tensor, facts);
-  TORCH_CHECK(is_common(facts.dtype), kUnusual);
-  return facts;
-}
-
-#undef PROPERTY
 
 // Leaves an equal value alone, as other threads may be reading it.
 template <typename T>
@@ -118,25 +97,49 @@ Argument indices_of(std::initializer_list<at::indexing::TensorIndex> indices) {
 }  // namespace
 
 Handle::Handle(Object* tensor) : object_(opaque(Py_NewRef(raw(tensor)))) {}
-Handle::~Handle() { drop(raw(object_)); }
+
+Handle::~Handle() {
+  if (in_c_ && in_c_ != &impl_ && Py_IsInitialized()) {
+    static const auto close = stable<int32_t(void*)>("aoti_torch_delete_tensor_object");
+    close(in_c_);
+  }
+  drop(raw(object_));
+}
 
 void Handle::read() {
   const Gil gil;
   const uint64_t now = epoch;
-  Facts found = ask(raw(object_));
+  // `open` came with torch 2.14. The releases before it take the address of a pointer to the TensorImpl.
+  static const auto open = stable<int32_t(PyObject*, void**)>("torch_tensor_from_pyobject");
+  if (open) {
+    TORCH_CHECK(in_c_ || !open(raw(object_), &in_c_), "torch does not take this object for a tensor.");
+  } else if (void* const impl = impl_of(raw(object_)); impl != impl_) {
+    impl_ = impl;
+    in_c_ = &impl_;
+  }
+  Facts found = ask(in_c_);
   update(facts_.sizes, found.sizes);
   update(facts_.strides, found.strides);
   update(facts_.dtype, found.dtype);
   update(facts_.device, found.device);
-  update(facts_.data, found.data);
   read_at_.store(now, std::memory_order_release);
+}
+
+// Some tensors have no memory, such as those inside vmap. They are an error only to code that asks for it.
+void* Handle::data() {
+  facts();
+  static const auto get = stable<int32_t(void*, void**)>("aoti_torch_get_data_ptr");
+  void* address = nullptr;
+  TORCH_CHECK(!get(in_c_, &address), "Cannot access data pointer of Tensor that doesn't have storage");
+  return address;
 }
 
 bool read(Object* object, Reading& how, at::Tensor& value) {
   if (how.takes_undefined && is_none(object)) return true;
   if (!PyType_IsSubtype(Py_TYPE(raw(object)), reinterpret_cast<PyTypeObject*>(TORCH("_C.TensorBase")))) return false;
   value = at::Tensor(std::make_shared<Handle>(object));
-  if (!how.card && value.is_cuda()) how.card = value.device();
+  const c10::Device device = value.device();  // of each argument, as its facts would otherwise need the GIL again
+  if (!how.card && device.is_cuda()) how.card = device;
   return true;
 }
 
@@ -188,8 +191,8 @@ const opforge::Handle::Facts& Tensor::undefined() {
 void* Tensor::memory(optional<ScalarType> expected) const {
   const auto& known = facts();
   TORCH_CHECK(!expected || known.dtype == expected, "expected scalar type ", *expected, " but found ", known.dtype);
-  TORCH_CHECK(known.data, "Cannot access data pointer of Tensor that doesn't have storage");
-  return *known.data;
+  TORCH_CHECK(defined(), "Cannot access data pointer of Tensor that doesn't have storage");
+  return handle_->data();
 }
 
 bool Tensor::is_contiguous() const {

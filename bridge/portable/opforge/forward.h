@@ -54,7 +54,6 @@ class Handle {
     c10::IntArrayRef sizes, strides;  // torch's own arrays, so they last and change as in ATen
     c10::ScalarType dtype = c10::ScalarType::Undefined;
     c10::Device device = c10::kCPU;
-    std::optional<void*> data = {};
   };
 
   explicit Handle(Object* tensor);  // The caller holds the GIL.
@@ -67,11 +66,13 @@ class Handle {
     if (read_at_.load(std::memory_order_acquire) != epoch.load(std::memory_order_acquire)) read();
     return facts_;
   }
+  void* data();  // needs no GIL once the facts are read
 
  private:
   void read();
 
   Object* const object_;
+  void *in_c_ = nullptr, *impl_ = nullptr;  // the tensor as torch's C interface takes it, and what that may point to
   std::atomic<uint64_t> read_at_{0};
   Facts facts_;
 };

@@ -69,8 +69,9 @@ def units(plan: Plan, library: Library) -> list[Unit]:
 
 
 def runtime_unit(plan: Plan, library: Library) -> Unit:
-    """Its calls spend their time in Python, so it is not worth optimising further."""
-    flags = [*_our_flags(library), *old_code.meaning(library), "-O1", "-ffunction-sections", "-fvisibility=hidden"]
+    """It makes many short calls into Python and torch, which `-fno-plt` spares a jump each."""
+    ours = [*_our_flags(library), *old_code.meaning(library)]
+    flags = [*ours, "-fno-plt", "-ffunction-sections", "-fvisibility=hidden"]
     return Unit(
         _RUNTIME, "c++", flags, plan.shared_key(library, library.backend, flags, bridge.runtime_digest()), False
     )

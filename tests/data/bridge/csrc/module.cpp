@@ -89,6 +89,7 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {
     return buffer;
   });
   m.def("bytes_as_mask", [](Tensor t, Tensor mask) { return t.masked_fill_(mask, 0).masked_select(1 - mask); });
+  m.def("first", [](Tensor t) { return t.data_ptr<float>()[0]; });
   m.def("without_return", without_return);
   m.def("note_sizes", [](Tensor t) { noted = t.sizes(); }).def("noted_sizes", [] { return noted.vec(); });
   const std::string part = "a_name_that_is_built_";

@@ -45,6 +45,15 @@ def test_autograd_and_tracing_see_the_operators(module):
     assert torch.jit.trace(lambda x: module.scaled(x), torch.ones(2))(torch.zeros(2)).tolist() == [1, 1]
 
 
+def test_a_tensor_without_memory_is_an_error_only_to_code_that_reads_it(module, capfd):
+    given = torch.ones(3, 2)
+    assert torch.vmap(module.scaled)(given).tolist() == [[3, 3]] * 3
+    assert capfd.readouterr().err == ""
+    assert module.first(given) == 1
+    with pytest.raises(RuntimeError, match="doesn't have storage"):
+        torch.vmap(module.first)(given)
+
+
 def test_a_function_that_is_not_deterministic_says_so_when_asked(module):
     module.racy()
     try:
