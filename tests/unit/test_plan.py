@@ -92,6 +92,14 @@ def test_a_users_own_torch_needs_no_other_and_gets_an_nvcc_of_its_cuda(cuda, nvc
         own("sm_52", cuda=cuda)
 
 
+def test_a_portable_extension_has_its_cuda_libraries_beside_a_classic_one_too():
+    sources = read_folder(ROOT / "tests/data/bridge")
+    needed = {name for name in CATALOG.environments["nvcc12"].layers[-1].conda if name.endswith(("-dev", "-static"))}
+    assert "libcurand-dev" in needed
+    for plan in (own("sm_90"), make_plan(CATALOG, sources, CATALOG.targets["sm_90"], "2.11.0", "3.12")):
+        assert needed <= {name for layer in plan.toolchain.environment.layers for name in layer.conda}
+
+
 def test_what_is_compiled_for_one_own_torch_serves_no_other():
     plans = [own("sm_90"), own("sm_90", header=b"x"), own("sm_90", symbols=b"x"), own("sm_90", "2.17.0")]
     assert len({units(plan, plan.libraries[0])[0].key for plan in [*plans, own("sm_90")]}) == len(plans)

@@ -27,7 +27,8 @@ CYTHON_PYTHON = "3.11"
 _NOT_ON_CONDA_FORGE = Version("2.15")
 """conda-forge's small CPU build comes months after a release. From this one on, pip's large one is taken."""
 _CLASSIC_TOOLS = ("gxx_linux-64 13.*", "sysroot_linux-64 2.28.*", "cython 3.*", "setuptools", "wheel")
-_NVCC = ("cuda-nvcc-impl", "cuda-cudart-dev", "cuda-cudart-static")
+_NVCC = ("cuda-nvcc-impl", "cuda-cudart-dev", "cuda-cudart-static", "libcurand-dev")
+"""A portable extension beside a classic one sees none of torch's CUDA headers, so it needs cuRAND's from here."""
 _FLAVOUR = r"^cu[0-9]{3}$"
 
 Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9._-]{0,63}$")]
