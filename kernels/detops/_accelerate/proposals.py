@@ -96,7 +96,7 @@ class AcceleratedRPN(Accelerated, rpn.RegionProposalNetwork):  # type: ignore[mi
         anchors = torch.stack(self.anchor_generator(images, maps))
         # The matching comes first, so that the GPU runs the head while the host draws the samples.
         matched = self._match(anchors, targets) if targets and self.training else None
-        by_level = self.head(maps)  # with gradients, or autocast would keep copies of the weights that have none
+        by_level = self.head(maps)  # with gradients, or torch 2.10's autocast would cache weights that have none
         is_sparse = matched and torch.is_grad_enabled() and self._head_runs_at_samples(maps)
         with torch.set_grad_enabled(torch.is_grad_enabled() and not is_sparse):
             logits, codes = rpn.concat_box_prediction_layers(*by_level)
