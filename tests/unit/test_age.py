@@ -83,6 +83,14 @@ def test_late_commits_do_not_make_a_project_young(tmp_path):
     assert (age(tmp_path).torch.best, age(tmp_path).torch.since) == ("1.3", "1.1")
 
 
+def test_a_few_late_commits_that_broadcast_show_in_the_names_that_came_with_it(tmp_path):
+    for day in range(10, 29):
+        commit(tmp_path, f"2017-03-{day}", {"a.py": f"import torch\ny = x.sum({day})\n"})
+    assert age(tmp_path).predates("torch", "0.2") is True
+    commit(tmp_path, "2017-09-01", {"a.py": "import torch\ny = x / x.sum(1, keepdim=True)\n"})
+    assert age(tmp_path).predates("torch", "0.2") is False
+
+
 def test_pins_that_were_raised_long_after_the_code(tmp_path):
     commit(tmp_path, "2019-02-01", {"requirements.txt": "torch==1.0\npillow==5.4\n", "a.py": ""})
     commit(tmp_path, "2022-03-01", {"requirements.txt": "torch==1.0\npillow==9.0\n"})

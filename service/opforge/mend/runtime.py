@@ -17,6 +17,7 @@ _PARTS = (
     "compilers",
     "arguments",
     "arithmetic",
+    "shapes",
     "tensors",
     "layers",
     "training",

@@ -103,6 +103,20 @@ PROJECTS = {
                 result = x[0]
                 result += x[1]
                 return result
+            def plus(a, b): return a + b
+            def errors(a, b): return F.mse_loss(a, b), F.l1_loss(a, b), torch.nn.SmoothL1Loss()(a, b)
+            def clear(x, mask): x[mask] = 0
+            def filled(x, mask): return x.masked_fill(mask, 9)
+            """,
+    },
+    "sixth": {
+        "requirements.txt": "torch==0.1.12\n",
+        "sixth.py": """
+            import torch
+
+            def correct(scores, labels): return torch.sum(scores.max(1)[1].eq(labels))
+            def forms(a, b): return [a - b, torch.max(a, b), a < b, a.clone().mul_(b), torch.addcmul(a, b, b)]
+            def centred(x): return x - x.mean()
             """,
     },
 }
@@ -198,6 +212,28 @@ SAMPLES = {
         assert third.upsampled(torch.tensor([[[0.0, 3.0]]]), "linear").tolist() == [[[0, 1, 2, 3]]]
         assert (third.first(torch.tensor(2.0)), third.total(odd), odd[0]) == (2, 0, 7)
         """,
+    "torch_0_3_paired_what_did_not_broadcast": """
+        row = torch.tensor([1.0, 2, 3, 4])
+        assert third.plus(row, row.view(2, 2)).tolist() == [2, 4, 6, 8]
+        assert third.plus(row[:, None], row).shape == (4, 4)
+        assert third.errors(row[:, None], row) == (0, 0, 0)
+        assert third.filled(row[:, None], row.view(2, 2) > 2).tolist() == [[1], [2], [9], [9]]
+        assert third.filled(row[:, None], row > 2).tolist() == [[1], [2], [9], [9]]
+        third.clear(column := row[:, None].clone(), row.view(2, 2) > 2)
+        third.clear(square := row.view(2, 2).clone(), mask)
+        assert (column.tolist(), square.tolist()) == ([[1], [2], [0], [0]], [[0, 0], [3, 4]])
+        pytest.raises(RuntimeError, third.plus, row, row[:3])
+        pytest.raises(RuntimeError, first.votes, row, row.view(2, 2))
+        """,
+    "torch_0_1_never_broadcast": """
+        import sixth
+        assert sixth.correct(torch.eye(3)[[0, 0, 0]], torch.tensor([0, 0, 1])) == 2
+        column, row = torch.tensor([[1.0], [5.0]]), torch.tensor([2.0, 3.0])
+        results = [x.tolist() for x in sixth.forms(column, row)]
+        assert results == [[[-1], [2]], [[2], [5]], [[1], [0]], [[2], [15]], [[5], [14]]]
+        assert sixth.centred(column[:1]).tolist() == [[0]]
+        assert (column - row).shape == (2, 2)
+        """,
     "torch_0_4": """
         import fifth
         weight = torch.ones(1, requires_grad=True)
@@ -248,7 +284,7 @@ SAMPLES = {
 }
 RUNNER = """
 import json, runpy, sys, traceback
-sys.path[:0] = ["first", "second", "third", "fourth", "fifth"]
+sys.path[:0] = ["first", "second", "third", "fourth", "fifth", "sixth"]
 errors = {}
 for name in sys.argv[1:]:
     try:

@@ -27,6 +27,7 @@ _CAME: dict[Package, dict[str, str]] = {
         "1.0": "torch.jit.script torch.hub torch.argsort",
         "0.4.1": "F.interpolate torch.as_tensor",
         "0.4": "torch.no_grad torch.device torch.tensor torch.set_grad_enabled torch.where .requires_grad_(",
+        "0.2": "keepdim= torch.matmul F.normalize F.grid_sample nn.BCEWithLogitsLoss optim.lr_scheduler",
     },
     "torchvision": {
         "0.15": "torchvision.transforms.v2",
