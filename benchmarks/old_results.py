@@ -53,7 +53,8 @@ def training(width, side, batch=2, device="cpu"):
             given = 4 * width << stage
     model = nn.Sequential(*layers, nn.Conv2d(given, 8, 1)).to(device)
     optimizer = torch.optim.Adam(model.parameters(), foreach=True)  # as on a card
-    images, labels = torch.rand(batch, 3, side, side, device=device), torch.arange(batch, device=device) % 2
+    images = torch.rand(batch, side, side, 3, device=device).permute(0, 3, 1, 2).contiguous()
+    labels = torch.arange(batch, device=device) % 2
 
     def step():
         optimizer.zero_grad(set_to_none=False)

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from packaging.version import Version
+
 import grid
 from opforge.mend.run import mend
 from opforge.project.age import Age
@@ -65,7 +67,7 @@ def compare(
             if "raises" in outcome:
                 found.raising.append((form, operands, outcome["raises"]))
             elif not agree(values[form][operands], outcome["gives"]):
-                if _is_excused(form, operands):
+                if _is_excused(form, operands) or _is_the_layout_of_a_later_layer(stack, form):
                     found.excused += 1
                 else:
                     found.differing.append((form, operands, values[form][operands], outcome["gives"]))
@@ -74,6 +76,11 @@ def compare(
 
 def _is_excused(form: str, operands: str) -> bool:
     return any(re.search(x, form) and re.search(y, operands) for rows in _EXCUSED.values() for x, y in rows)
+
+
+def _is_the_layout_of_a_later_layer(stack: Stack, form: str) -> bool:
+    """From torch 1.5 on, layers kept channels last on a card. The CPU, where this grid runs, followed by and by."""
+    return "layered.is_contiguous" in form and Version(stack.torch) >= Version("1.5")
 
 
 def agree(old: Any, new: Any) -> bool:

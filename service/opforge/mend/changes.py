@@ -42,6 +42,8 @@ class Change:
     """False for what no recorded stack shows."""
     harmless: bool = False
     """Keeping it changes no result of newer code, so a disputed age does not stand in the way."""
+    of_layout: bool = False
+    """It shows only where axes are reordered, and only to native code."""
     rule: str = "old-result"
     names: dict[str, str] = field(default_factory=dict)
     """The functions that it touches, by the module or class that has them."""

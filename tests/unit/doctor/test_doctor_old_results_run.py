@@ -109,6 +109,28 @@ PROJECTS = {
             def filled(x, mask): return x.masked_fill(mask, 9)
             """,
     },
+    "seventh": {
+        "requirements.txt": "torch==1.1.0\n",
+        "layers.py": """
+            from torch import nn
+            def make(): return nn.Sequential(nn.Conv2d(2, 2, 1), nn.ReLU(), nn.MaxPool2d(1))
+            """,
+        "seventh.py": """
+            import ctypes
+            import torch
+            import layers
+
+            class Detector(torch.nn.Module):
+                def __init__(self):
+                    super().__init__()
+                    self.features = layers.make()
+                def forward(self, image):
+                    return self.features(image.permute(0, 3, 1, 2))
+
+            def as_a_kernel_reads(x): return list((ctypes.c_float * x.numel()).from_address(x.data_ptr()))
+            def in_place(x): return torch.nn.functional.leaky_relu(x, inplace=True), torch.exp(x, out=x)
+            """,
+    },
     "sixth": {
         "requirements.txt": "torch==0.1.12\n",
         "sixth.py": """
@@ -234,6 +256,16 @@ SAMPLES = {
         assert sixth.centred(column[:1]).tolist() == [[0]]
         assert (column - row).shape == (2, 2)
         """,
+    "a_kernel_finds_features_in_their_old_order": """
+        import seventh
+        torch.manual_seed(0)
+        model, image = seventh.Detector(), torch.randn(1, 3, 4, 2)
+        for run in (model, torch.compile(model, backend="eager")):
+            assert seventh.as_a_kernel_reads(found := run(image)) == found.flatten().tolist()
+        assert not model.features(image.permute(0, 3, 1, 2)).is_contiguous()
+        assert torch.jit.script(model)(image).equal(model(image))
+        assert [each is given for given in [torch.ones(2, 3).t()] for each in seventh.in_place(given)] == [True, True]
+        """,
     "torch_0_4": """
         import fifth
         weight = torch.ones(1, requires_grad=True)
@@ -284,7 +316,7 @@ SAMPLES = {
 }
 RUNNER = """
 import json, runpy, sys, traceback
-sys.path[:0] = ["first", "second", "third", "fourth", "fifth", "sixth"]
+sys.path[:0] = ["first", "second", "third", "fourth", "fifth", "sixth", "seventh"]
 errors = {}
 for name in sys.argv[1:]:
     try:

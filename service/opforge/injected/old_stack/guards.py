@@ -20,7 +20,7 @@ from old_stack.files import MARK, sign_of
 
 Function = Callable[..., Any]
 
-GO_BETWEENS = ("torch.nn.", "torch.optim.", "torch.distributions.", "old_stack_")
+GO_BETWEENS = ("torch.nn.", "torch.optim.", "torch.distributions.", "torch._jit_internal", "old_stack_")
 GUARDS: list[Any] = []
 
 

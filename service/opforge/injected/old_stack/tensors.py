@@ -9,10 +9,26 @@ import torch
 from old_stack.guards import Function
 
 
+def is_scattered(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and value.layout is torch.strided and not value.is_contiguous()
+
+
 def contiguous_copy(today: Function, *args: Any, **kwargs: Any) -> Any:
+    """A result that is the first argument or `out` is no copy."""
     result = today(*args, **kwargs)
-    is_copy = isinstance(result, torch.Tensor) and result.layout is torch.strided and not (args and result is args[0])
-    return result.contiguous() if is_copy and "memory_format" not in kwargs and not result.is_contiguous() else result
+    if not is_scattered(result[0] if isinstance(result, tuple) else result):
+        return result
+    if (args and result is args[0]) or result is kwargs.get("input") or kwargs.keys() & {"memory_format", "out"}:
+        return result
+    return type(result)([each.contiguous() for each in result]) if isinstance(result, tuple) else result.contiguous()
+
+
+def contiguous_if_mixed(today: Function, *args: Any, **kwargs: Any) -> Any:
+    result = today(*args, **kwargs)
+    if is_scattered(result) and "out" not in kwargs:
+        whole = (each for each in args if isinstance(each, torch.Tensor) and each.shape == result.shape)
+        return result if all(map(is_scattered, whole)) else result.contiguous()
+    return result
 
 
 def copied_with_history(today: Any, *args: Any, **kwargs: Any) -> Any:

@@ -22,6 +22,10 @@ from opforge.project.age import Age
 _IMPORTS = {"torch": "torch", "torchvision": "torchvision", "pillow": "PIL|torchvision", "numpy": "numpy|cv2"}
 _IMPORTS |= {"python": "torchvision"}  # python2/ converts the project's own code
 _ROUNDS = 3
+# A project that reorders axes may hand the result to a library's operator, and one with operators may be handed it.
+_SHOWS_LAYOUTS = (
+    r"permute|transpose|rearrange|einsum|(?:roll|move|swap)ax[ie]s|\.t\(|\.T\b|cpp_extension|\.ffi|data_ptr"
+)
 
 
 def check_results(module: Module) -> None:
@@ -73,7 +77,8 @@ def _changes(project: Project) -> list[Change]:
     """Those that the project is old enough for, in the packages that it uses."""
     old = [change for change in CHANGES.values() if change.applies(project.age) is not False]
     used = {name for name in {change.package for change in old} if _uses(project, project.age, name)}
-    return [change for change in old if change.package in used]
+    has_layouts = bool(project.search(_SHOWS_LAYOUTS))
+    return [change for change in old if change.package in used and (has_layouts or not change.of_layout)]
 
 
 def _uses(project: Project, age: Age, package: str) -> bool:
