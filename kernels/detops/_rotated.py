@@ -62,6 +62,8 @@ def nms_rotated(boxes: Tensor, scores: Tensor, iou_threshold: float, groups: Ten
     Returns:
         The int64 indices of the kept boxes, best first, on the boxes' device.
     """
+    if isinstance(groups, float):
+        raise TypeError("groups must be a tensor; unlike batched_nms, nms_rotated takes it after iou_threshold")
     return call(_nms, boxes, scores, readable_ids(groups, boxes), iou_threshold, False, DEGREES)
 
 
@@ -94,4 +96,6 @@ def roi_align_rotated(
         return fx_leaf(roi_align_rotated, input, boxes, output_size, *options)
     if not isinstance(boxes, Tensor):
         raise TypeError(f"boxes must be a tensor of shape (K, 6), with the image first, not a {type(boxes).__name__}")
+    if boxes.shape[1:] == (5,) and boxes.numel():
+        raise RuntimeError("boxes must have shape (K, 6), but has 5 columns; put each box's image first")
     return call_linear(_roi_align, input, as_rows(boxes, 6, input), per_axis(output_size, input), *options, DEGREES)

@@ -194,6 +194,13 @@ def test_a_missing_label_is_not_taken_from_the_next_image(kind):
         detops.accelerate(detector(kind)).train()(images, targets)
 
 
+def test_a_missing_mask_is_refused():
+    images, targets = batch()
+    targets[2]["masks"] = targets[2]["masks"][:1]
+    with pytest.raises(ValueError, match="image 2 has 2 boxes and 1 masks"):
+        detops.accelerate(detector("mask")).train()(images, targets)
+
+
 def test_training_after_inference_mode(device):
     model, (images, targets) = detector("mask", device), batch(device)
     expected = train(model, images, targets)
@@ -266,24 +273,30 @@ def halved_logits(head, inputs, outputs):
     return [level / 2 for level in outputs[0]], outputs[1]
 
 
+def with_halved_logits(forward):
+    return lambda maps: halved_logits(None, maps, forward(maps))
+
+
 def dilate(convolution):
     convolution.dilation = convolution.padding = (2, 2)
 
 
+RPN_TRAINING = {"training", "gradients"}
+
 # What a user does to a model, and the steps that must then be left alone.
 CHANGES = {
-    "a sampler": (lambda model, patch: setattr(model.rpn, "fg_bg_sampler", FewerSamples(16, 0.5)), {"training"}),
+    "a sampler": (lambda model, patch: setattr(model.rpn, "fg_bg_sampler", FewerSamples(16, 0.5)), RPN_TRAINING),
     "a matcher's mark": (
         lambda model, patch: setattr(model.rpn.proposal_matcher, "BETWEEN_THRESHOLDS", -1),
-        {"training"},
+        RPN_TRAINING,
     ),
     "an area": (
         lambda model, patch: patch(torchvision.ops.boxes, "box_area", halved),
-        {"training", "sampling", "losses"},
+        {*RPN_TRAINING, "sampling", "losses"},
     ),
     "an overlap": (
         lambda model, patch: setattr(model.rpn, "box_similarity", torchvision.ops.generalized_box_iou),
-        {"training"},
+        RPN_TRAINING,
     ),
     "a helper's method": (
         lambda model, patch: patch(model.roi_heads.box_coder, "decode_single", halved),
@@ -295,17 +308,18 @@ CHANGES = {
     ),
     "a method of the class": (
         lambda model, patch: patch(rpn.RegionProposalNetwork, "filter_proposals", negated_scores),
-        {"proposals", "training"},
+        {"proposals", *RPN_TRAINING},
     ),
     "NMS": (
         lambda model, patch: patch(torchvision.ops.boxes, "batched_nms", every_other),
-        {"proposals", "training", "detections"},
+        {"proposals", *RPN_TRAINING, "detections"},
     ),
     "pasting": (lambda model, patch: patch(roi_heads, "paste_mask_in_image", halved), {"finishing"}),
     "a loss": (lambda model, patch: patch(roi_heads, "maskrcnn_loss", halved), {"losses"}),
     "a function that we call too": (lambda model, patch: patch(roi_heads, "project_masks_on_boxes", halved), set()),
     "the head's layout": (lambda model, patch: patch(rpn, "permute_and_flatten", halved), {"gradients"}),
     "a hook on the head": (lambda model, patch: model.rpn.head.register_forward_hook(halved_logits), {"gradients"}),
+    "the head's code": (lambda model, patch: patch(model.rpn.head, "forward", with_halved_logits), {"gradients"}),
     "a dilation": (lambda model, patch: dilate(model.rpn.head.conv[0][0]), {"gradients"}),
     "a padding": (
         lambda model, patch: setattr(model.rpn.head.conv[0][0], "padding_mode", "reflect"),

@@ -150,3 +150,11 @@ def test_a_pyramid_that_is_none():
 def test_a_sparse_tensor(device):
     with pytest.raises(NotImplementedError, match="needs dense tensors"):
         detops.nms(z(3, 4).to(device).to_sparse(), z(3).to(device), 0.5)
+
+
+def test_rotated_calls_in_the_form_of_upright_ones_are_told_the_difference():
+    boxes = torch.ones(2, 5)
+    with pytest.raises(TypeError, match="takes it after iou_threshold"):
+        detops.nms_rotated(boxes, torch.ones(2), torch.arange(2), 0.5)
+    with pytest.raises(RuntimeError, match="put each box's image first"):
+        detops.roi_align_rotated(torch.ones(1, 1, 4, 4), boxes, 2)

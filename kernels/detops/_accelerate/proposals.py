@@ -28,7 +28,7 @@ def _is_as_built(name: str, layer: Any) -> bool:
     """Say whether a layer of the head has the class, the code and the geometry that torchvision gives it."""
     if "forward" in vars(layer) or not home_of(layer.forward).startswith("torch.nn."):
         return False
-    side = 1 if name in ("cls_logits", "bbox_pred") else 3
+    side = 1 if name in ("head.cls_logits", "head.bbox_pred") else 3
     if type(layer) is not nn.Conv2d:
         return side == 3 and type(layer) in (nn.Sequential, Conv2dNormActivation, nn.ReLU)
     geometry = layer.kernel_size, layer.padding, layer.stride, layer.dilation, layer.groups, layer.padding_mode
@@ -38,17 +38,18 @@ def _is_as_built(name: str, layer: Any) -> bool:
 class AcceleratedRPNHead(Accelerated, rpn.RPNHead):  # type: ignore[misc]
     """The losses read a few hundred of an image's anchors, so the gradients need the head only at those."""
 
-    steps: ClassVar = {"gradients": Skips(("forward",), _FLATTENING)}
+    steps: ClassVar = {}  # the RPN calls `_at`, so the step is its own
 
-    def _obstacle(self, step: str) -> str | None:
+    def _change(self) -> str | None:
+        """Say what would make `_at` differ from `forward`."""
         if any(getattr(nn.modules.module, f"_global{hooks}") for hooks in _HOOKS):
             return "there is a hook on all modules"
-        for name, layer in self.named_modules():
+        for name, layer in self.named_modules(prefix="head"):
             if any(getattr(layer, hooks) for hooks in _HOOKS):
-                return f"{name or 'it'} has a hook"
-            if name and not _is_as_built(name, layer):
-                return f"{name} was replaced"
-        return super()._obstacle(step)
+                return f"{name} has a hook"
+            if layer is not self and not _is_as_built(name, layer):
+                return f"{name} was added or replaced"
+        return "head.forward was replaced" if Skips(("forward",)).replaced(self, self.original()) else None
 
     def _at(self, maps: list[Tensor], anchors: Tensor) -> tuple[Tensor, Tensor]:
         """Return the logits and the codes of these anchors, which are numbered through the batch."""
@@ -86,7 +87,14 @@ class AcceleratedRPN(Accelerated, rpn.RegionProposalNetwork):  # type: ignore[mi
                 "fg_bg_sampler": _utils.BalancedPositiveNegativeSampler,
             },
         ),
+        "gradients": Skips((), _FLATTENING),
     }
+
+    def _obstacle(self, step: str) -> str | None:
+        if step != "gradients":
+            return super()._obstacle(step)
+        change = self.head._change() if type(self.head) is AcceleratedRPNHead else "head was replaced"
+        return super()._obstacle("training") or super()._obstacle(step) or change
 
     def forward(self, images: Any, features: dict[str, Tensor], targets: list[dict[str, Tensor]] | None = None) -> Any:
         maps = list(features.values())
@@ -97,7 +105,9 @@ class AcceleratedRPN(Accelerated, rpn.RegionProposalNetwork):  # type: ignore[mi
         # The matching comes first, so that the GPU runs the head while the host draws the samples.
         matched = self._match(anchors, targets) if targets and self.training else None
         by_level = self.head(maps)  # with gradients, or torch 2.10's autocast would cache weights that have none
-        is_sparse = matched and torch.is_grad_enabled() and self._head_runs_at_samples(maps)
+        is_sparse = (
+            matched and torch.is_grad_enabled() and squares.is_a_pyramid(maps) and not self._obstacle("gradients")
+        )
         with torch.set_grad_enabled(torch.is_grad_enabled() and not is_sparse):
             logits, codes = rpn.concat_box_prediction_layers(*by_level)
         counts = [level.shape[1:].numel() for level in by_level[0]]
@@ -107,10 +117,6 @@ class AcceleratedRPN(Accelerated, rpn.RegionProposalNetwork):  # type: ignore[mi
         predict = partial(self.head._at, maps) if is_sparse else partial(_select, logits, codes)
         losses = self._losses(predict, anchors, matched) if matched else {}
         return boxes.trimmed(receive_lengths(), proposals)[0], losses
-
-    def _head_runs_at_samples(self, maps: list[Tensor]) -> bool:
-        is_ours = type(self.head) is AcceleratedRPNHead
-        return is_ours and squares.is_a_pyramid(maps) and self.head._serves("gradients", maps[0])
 
     def _match(self, anchors: Tensor, targets: list[dict[str, Tensor]]) -> _Matched:
         truths, lengths = [target["boxes"] for target in targets], [anchors.size(1)] * len(targets)

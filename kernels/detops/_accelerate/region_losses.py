@@ -16,6 +16,13 @@ def box_loss(codes: Tensor, positives: Tensor, labels: Tensor, wanted: Tensor) -
     return functional.smooth_l1_loss(own, wanted, beta=1 / 9, reduction="sum") / len(codes)
 
 
+def check_masks(targets: list[dict[str, Tensor]]) -> None:
+    """torchvision's RoIAlign would read past the masks."""
+    for image, target in enumerate(targets):
+        if (masks := len(target["masks"])) < (boxes := len(target["boxes"])):
+            raise ValueError(f"the target of image {image} has {boxes} boxes and {masks} masks; give each box a mask")
+
+
 def mask_loss(logits: Tensor, labels: Tensor, wanted: Tensor) -> Tensor:
     if not wanted.numel():
         return logits.sum() * 0

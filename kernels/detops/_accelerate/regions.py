@@ -166,6 +166,7 @@ class AcceleratedRoIHeads(Accelerated, roi_heads.RoIHeads):  # type: ignore[misc
         listed = list(regions.split_with_sizes(drawn.positive_lengths))
         matches = list(drawn.matches.take(positives).split_with_sizes(drawn.positive_lengths))
         if self.has_mask():
+            region_losses.check_masks(targets)
             logits = self.mask_predictor(self.mask_head(self.mask_roi_pool(features, listed, image_shapes)))
             masks = [
                 roi_heads.project_masks_on_boxes(target["masks"], *own, logits.size(-1))
