@@ -1,4 +1,4 @@
-"""Box arithmetic for a whole batch. It rounds as torchvision's does, in fewer launches, and never waits for the GPU."""
+"""Box arithmetic for a whole batch. It rounds as torchvision's does, in fewer launches, and says where it waits."""
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache

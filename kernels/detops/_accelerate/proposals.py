@@ -80,12 +80,7 @@ class AcceleratedRPN(Accelerated, rpn.RegionProposalNetwork):  # type: ignore[mi
         "training": Skips(
             (*_PROPOSING, "assign_targets_to_anchors", "compute_loss"),
             boxes.NMS + boxes.TOP_K + boxes.IOU + boxes.ENCODING,
-            {
-                "box_coder": _utils.BoxCoder,
-                "box_similarity": box_iou,
-                "proposal_matcher": _utils.Matcher,
-                "fg_bg_sampler": _utils.BalancedPositiveNegativeSampler,
-            },
+            sampling.HELPERS | {"box_similarity": box_iou},
         ),
         "gradients": Skips((), _FLATTENING),
     }

@@ -21,11 +21,6 @@ Shapes = list[tuple[int, int]]
 
 _LEAST_SIDE = 1e-2  # of a detection, in torchvision
 _SAMPLING = "select_training_samples", "assign_targets_to_proposals", "subsample"
-_SAMPLING_HELPERS = {
-    "box_coder": _utils.BoxCoder,
-    "proposal_matcher": _utils.Matcher,
-    "fg_bg_sampler": _utils.BalancedPositiveNegativeSampler,
-}
 _LOSSES = within("models.detection.roi_heads", "fastrcnn_loss", "maskrcnn_loss")
 
 
@@ -107,8 +102,8 @@ def _are_usual(targets: list[dict[str, Tensor]], has_keypoints: bool) -> bool:
 
 class AcceleratedRoIHeads(Accelerated, roi_heads.RoIHeads):  # type: ignore[misc]
     steps: ClassVar = {
-        "sampling": Skips(_SAMPLING, boxes.IOU + boxes.ENCODING, _SAMPLING_HELPERS),
-        "losses": Skips(("forward", *_SAMPLING), boxes.IOU + boxes.ENCODING + _LOSSES, _SAMPLING_HELPERS),
+        "sampling": Skips(_SAMPLING, boxes.IOU + boxes.ENCODING, sampling.HELPERS),
+        "losses": Skips(("forward", *_SAMPLING), boxes.IOU + boxes.ENCODING + _LOSSES, sampling.HELPERS),
         "detections": Skips(("postprocess_detections",), boxes.NMS, {"box_coder": _utils.BoxCoder}),
         "keypoints": Skips(
             ("forward",), within("models.detection.roi_heads", "keypointrcnn_inference", "heatmaps_to_keypoints")

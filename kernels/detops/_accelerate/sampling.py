@@ -6,11 +6,18 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torchvision.models.detection import _utils
 
 from detops._accelerate.boxes import constant, fetch
 from detops._matching import match_boxes
 
 BACKGROUND = -1
+HELPERS = {
+    "box_coder": _utils.BoxCoder,
+    "proposal_matcher": _utils.Matcher,
+    "fg_bg_sampler": _utils.BalancedPositiveNegativeSampler,
+}
+"""Those of a stage that its step skips if it matches, samples and encodes by itself."""
 
 
 def has_a_label_for_each_box(targets: Sequence[dict[str, Tensor]]) -> bool:
