@@ -5,6 +5,8 @@ import sys
 from pathlib import Path
 
 import hypothesis
+import pytest
+import torch
 
 sys.path.append(str(Path(__file__).parents[1] / "parity"))
 
@@ -26,3 +28,9 @@ hypothesis.settings.load_profile("seeded")
 _installed = {name: bool(importlib.util.find_spec(name)) for name in ("mmcv", "detectron2")}
 collect_ignore = [f"test_patch_{name}.py" for name, is_there in _installed.items() if not is_there]
 collect_ignore += ["test_patch_stand_ins.py"] * any(_installed.values())
+
+
+@pytest.fixture
+def repeatable_convolutions():
+    with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
+        yield

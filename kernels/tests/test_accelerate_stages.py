@@ -15,7 +15,10 @@ from torchvision.ops import MultiScaleRoIAlign
 import detops
 from detops._accelerate import table
 
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::DeprecationWarning"),
+    pytest.mark.usefixtures("repeatable_convolutions"),
+]
 
 REPLACED = {
     (ours.original(), name): method
@@ -26,12 +29,6 @@ REPLACED = {
 
 # Their results turn on comparisons, which one rounding can tip.
 CHOOSING = "select_training_samples", "postprocess_detections", "postprocess"
-
-
-@pytest.fixture(autouse=True)
-def repeatable_convolutions():
-    with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
-        yield
 
 
 def snapshot(values):
