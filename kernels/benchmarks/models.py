@@ -1,7 +1,7 @@
 """Time torchvision's ResNet-50 FPN detectors on a GPU: as they are, under `patch_torchvision()`, and accelerated.
 
 The models have random weights, and run in channels_last under autocast. Each result is checked before it is timed.
-The learned layers are also timed alone, on the inputs that they got: no speed between them can give a shorter step.
+The learned layers are also timed alone, on the inputs that they got: that is about the shortest that a step can be.
 """
 
 import argparse
