@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from opforge.base.errors import InvalidInput, StepFailed, Stopped
+from opforge.base.errors import InvalidInput, NoToolchain, StepFailed, Stopped
 from opforge.base.progress import Progress
 from opforge.base.settings import Settings
 from opforge.catalog.toolchains import Environment, Layer
@@ -112,6 +112,21 @@ def test_a_toolchain_that_is_installed_through_a_link_holds_its_real_path(tmp_pa
     (tmp_path / "link").symlink_to("real")
     settings = Settings(home=tmp_path / "link", engine="host")
     place = Environment((Layer(name="small", conda=("zlib",)),))
-    choose_engine(settings, "the tests", print).prepare(place, Progress(settings))
+    progress = Progress(settings)
+    progress.write = print
+    choose_engine(settings, "the tests", print).prepare(place, progress)
     [written] = tmp_path.glob("real/environments/small-*/lib/pkgconfig/zlib.pc")
     assert f"prefix={written.parents[2].resolve()}\n" in written.read_text()
+
+
+@pytest.mark.parametrize(
+    ("script", "ending"),
+    [("raise SystemExit(3)", "exited with status 3"), ("import os\nos.kill(os.getpid(), 9)", "was ended by signal 9")],
+)
+def test_an_installer_that_fails_in_silence_is_reported_by_how_it_ended(tmp_path, monkeypatch, script, ending):
+    (tmp_path / "install_packages.py").write_text(script)
+    monkeypatch.setattr("opforge.engines.host.STEPS", tmp_path)
+    settings = Settings(home=tmp_path, engine="host")
+    place = Environment((Layer(name="small", conda=("zlib",)),))
+    with pytest.raises(NoToolchain, match=f"small could not be installed: the installer {ending}"):
+        choose_engine(settings, "the tests", print).prepare(place, Progress(settings))

@@ -125,7 +125,8 @@ class HostEngine:
             status = self._call(command, variables, prefix, progress, _INSTALL_SECONDS)
             still_held()
             if status:
-                raise NoToolchain(f"{environment.name} could not be installed.")
+                ending = f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
+                raise NoToolchain(f"{environment.name} could not be installed: the installer {ending}.")
 
     def _interpreter(self, place: Environment | SiteRuntime, work: Path) -> tuple[object, dict[str, str]]:
         if isinstance(place, SiteRuntime):  # on a cluster, it may depend on what `module load` has set

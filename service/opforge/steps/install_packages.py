@@ -7,6 +7,7 @@ holds already stays as it is. With `-` as the prefix, the exact packages are pri
 """
 
 import asyncio
+import os
 import re
 import subprocess
 import sys
@@ -65,7 +66,11 @@ async def main(channel: str, prefix: str, cache: str, *lists: str) -> None:
 
 
 if __name__ == "__main__":
+    status = 0
     try:
         asyncio.run(main(*sys.argv[1:]))
     except Exception as error:  # rattler's errors share no base class
-        sys.exit(f"error: the conda packages could not be installed: {error}")
+        print(f"error: the conda packages could not be installed: {error}", file=sys.stderr)
+        status = 1
+    sys.stdout.flush()
+    os._exit(status)  # rattler's threads cannot be joined, and one that runs while Python shuts down crashes it
