@@ -55,7 +55,7 @@ std::vector<std::pair<std::string, std::string>> run(const std::string& where) {
   CASE(x.atan2(x)) CASE(at::addcmul(x, x, x)) CASE(x.fmod(2)) CASE(at::where(x > 2, x, x * 2)) CASE(x.flip({0}))
   CASE(std::get<0>(x.sort())) CASE(std::get<1>(x.sort())) CASE(at::cat({c, c})) CASE(at::constant_pad_nd(c, {1, 1}))
   CASE(at::exp_out(out = at::empty({0}, real), x)) CASE(at::exp_out(out = at::empty({2, 3}, real).t(), x))
-  CASE((x * 1).exp_())
+  CASE((x * 1).exp_()) CASE(c.roll({1}, {1})) CASE((y > 2).nonzero())
 
   CASE(j / 2) CASE(j / (j * 0 + 2)) CASE(20 / j) CASE(j.clone().div_(2)) CASE(y / 2) CASE(j / 2.5) CASE(j / half)
   CASE(at::div_out(out = at::empty({0}, j.options()), j, j * 0 + 2))
