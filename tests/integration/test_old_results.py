@@ -5,6 +5,7 @@ import re
 import pytest
 
 import grid
+import layouts
 from comparing import compare
 from opforge.mend.changes import CHANGES
 from opforge.mend.python.dead_names import DEAD_NAMES
@@ -37,6 +38,13 @@ def test_no_call_differs_in_silence_and_few_raise(stack, recorded, torch_python,
     assert found.excused <= 0.015 * found.calls
 
 
+@pytest.mark.parametrize("stack", STACKS, ids=lambda stack: stack.name)
+def test_what_was_contiguous_still_is(stack, recorded, torch_python, tmp_path):
+    calls = recorded[stack.name]["layouts"]
+    assert sum(map(len, calls.values())) > 4000
+    assert [*layouts.lost(stack, calls, torch_python, tmp_path)] == []
+
+
 def test_without_the_patch_a_tenth_of_the_oldest_calls_differ(recorded, torch_python, tmp_path):
     stack = min(STACKS, key=lambda each: (each.torch != "1.0.1", each.name))
     found = compare(stack, recorded[stack.name]["values"], torch_python, tmp_path, mended=False)
@@ -47,6 +55,7 @@ def test_the_recording_is_of_this_grid(recorded):
     for stack in STACKS:
         forms = grid.forms(recorded[stack.name]["signatures"])
         assert recorded[stack.name]["values"].keys() <= forms.keys()
+        assert recorded[stack.name]["layouts"].keys() <= layouts.forms(recorded[stack.name]["signatures"]).keys()
     every = {form for stack in recorded.values() for form in stack["values"]}
     scenes = [form for form, operands in forms.items() if operands == [""]]
     assert len([form for form in scenes if form not in every]) < 0.05 * len(scenes)

@@ -25,6 +25,7 @@ _EXCUSED = {
     "an overflow": [
         (r"<<|>>|_shift", r"long|-3"),
         (r"[|^]|bitwise|pow|\*\*", r"^byte longs|^long 0"),
+        (r"clamp|clip", "^byte longs"),  # negative limits, in bytes
         (r"isclose", "^mask masks"),  # 0 - 1, in bytes
         ("", r"^(?:mask|byte)\b.* -3\b"),
     ],
@@ -52,22 +53,28 @@ class Comparison:
     raising: list[tuple[str, str, str]] = field(default_factory=list)
 
 
-def compare(
-    stack: Stack, values: dict[str, dict[str, Any]], python: Path, folder: Path, mended: bool = True
-) -> Comparison:
-    grid.write_project(folder, values)
+def run_as_project(
+    stack: Stack, calls: grid.Calls, python: Path, folder: Path, mended: bool = True
+) -> dict[str, dict[str, dict[str, Any]]]:
+    grid.write_project(folder, calls)
     age = Age.exactly(**{x: getattr(stack, x) for x in ("python", "torch", "torchvision", "numpy", "pillow")})
     for name, data in mend(take_snapshot(folder), age).items() if mended else ():
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_bytes(data)
+    return grid.run(python, folder, calls)
+
+
+def compare(
+    stack: Stack, values: dict[str, dict[str, Any]], python: Path, folder: Path, mended: bool = True
+) -> Comparison:
     found = Comparison()
-    for form, outcomes in grid.run(python, folder, values).items():
+    for form, outcomes in run_as_project(stack, values, python, folder, mended).items():
         for operands, outcome in outcomes.items():
             found.calls += 1
             if "raises" in outcome:
                 found.raising.append((form, operands, outcome["raises"]))
             elif not agree(values[form][operands], outcome["gives"]):
-                if _is_excused(form, operands) or _is_the_layout_of_a_later_layer(stack, form):
+                if _is_excused(form, operands) or _is_a_layout_in_passing(stack, form):
                     found.excused += 1
                 else:
                     found.differing.append((form, operands, values[form][operands], outcome["gives"]))
@@ -78,9 +85,14 @@ def _is_excused(form: str, operands: str) -> bool:
     return any(re.search(x, form) and re.search(y, operands) for rows in _EXCUSED.values() for x, y in rows)
 
 
-def _is_the_layout_of_a_later_layer(stack: Stack, form: str) -> bool:
-    """From torch 1.5 on, layers kept channels last on a card. The CPU, where this grid runs, followed by and by."""
-    return "layered.is_contiguous" in form and Version(stack.torch) >= Version("1.5")
+def _is_a_layout_in_passing(stack: Stack, form: str) -> bool:
+    """From torch 1.5 on, layers kept channels last on a card. The CPU, where this grid runs, followed by and by.
+
+    1.9 flipped into a contiguous tensor for all but a few strides, and those now get one too.
+    """
+    torch = Version(stack.torch)
+    is_a_flip = "flip(1)).is_contiguous" in form and torch.release[:2] == (1, 9)
+    return is_a_flip or ("layered.is_contiguous" in form and torch >= Version("1.5"))
 
 
 def agree(old: Any, new: Any) -> bool:

@@ -18,12 +18,12 @@ Calls = Mapping[str, Iterable[str]]
 _RECEIVERS = ("float", "square", "long", "byte", "mask", "count")
 _SECOND = ("0", "1", "2", "-3", "2.7", "pair", "floats", "longs", "masks", "index", "loss", "square")
 _PAIRS = ("0 1", "1 2.7", "-3 2.7", "1 index", "masks 2.7", "masks floats", "2 floats", "floats floats", "longs longs")
-_BINARY = "+ - * / // % ** & | ^ << >> < <= > >= == != @".split()  # noqa: SIM905
+BINARY = "+ - * / // % ** & | ^ << >> < <= > >= == != @".split()  # noqa: SIM905
 # Operands that are written out, so that reading the line can decide it.
 _WRITTEN = ("x.long()", "x.float()", "x.byte()", "(x.float() > 0)", "x.float().view(-1).topk(1)[1]", "x.long().sum()")
 _WRITTEN_SECOND = ("2", "-3", "2.7", "x.size(1)", "x.long()", "(x.float() < 1)", "whole(x)", "HALF")
 # They give random or unset values, addresses or words; or they change the process.
-_NO_VALUES = re.compile(
+NO_VALUES = re.compile(
     r"rand|bernoulli|normal(?!ize)|uniform|multinomial|poisson|binomial|cauchy|exponential|geometric|gumbel|dropout"
     r"|rrelu|fractional|lowrank|lobpcg|seed|rng|empty|^new$|^resize|^set_|^get_(?!device)|^use_|_ptr$|storage|share|^save$"
     r"|^load$|^[A-Z]|^type$|typename|^init_|import|^fork$|^wait$|autocast|^is_(?:anom|grad|deter|warn|inference_m)|^clear_"
@@ -45,7 +45,7 @@ from torch.utils import data
 from torchvision import transforms, utils
 from torchvision.transforms import functional as TF
 
-from things import HALF, filled, gradient, picture, ramp, rates, trained, whole
+from things import HALF, are_contiguous, filled, gradient, picture, ramp, rates, trained, whole
 """
 _FORMS_IN_A_FILE = 100
 
@@ -68,7 +68,7 @@ def _parameters(form: str) -> list[str]:
 
 
 def _operators() -> Iterator[str]:
-    for sign in _BINARY:
+    for sign in BINARY:
         yield from (f"x {sign} y", f"y {sign} x", f"(x {sign} y) + (x {sign} y)")
         if sign[0] not in "<>=!@" or sign in ("<<", ">>"):
             yield from (f"x {sign}= y\nreturn x", f"x[0] {sign}= y\nreturn x")
@@ -91,7 +91,7 @@ def _written_out() -> Iterator[str]:
 
 def _of_names(names: Iterable[str]) -> Iterator[str]:
     for owner, _, name in (each.rpartition(".") for each in names):
-        if _NO_VALUES.search(name):
+        if NO_VALUES.search(name):
             continue
         if owner == "torch.Tensor":
             yield from (f"x.{name}({arguments})" for arguments in ("", "y", "y, z"))
@@ -143,5 +143,5 @@ def public_names(python: Path) -> dict[str, list[str] | None]:
 
 
 def recorded() -> dict[str, Any]:
-    """By stack: `signatures` by name, and `values` by form and operands."""
+    """By stack: `signatures` by name, and `values` and `layouts` by form and operands."""
     return dict(json.loads(lzma.decompress(RECORDED.read_bytes())))

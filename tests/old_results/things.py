@@ -55,3 +55,8 @@ def rates(make, step, read):
         step(scheduler, epoch)
         seen.append(read(scheduler))
     return seen
+
+
+def are_contiguous(result):
+    tensors = [each for each in (result if isinstance(result, tuple) else [result]) if each.layout == torch.strided]
+    return ["in order" if each.is_contiguous() else "scattered" for each in tensors]

@@ -18,6 +18,7 @@ _PARTS = (
     "arguments",
     "arithmetic",
     "shapes",
+    "layouts",
     "tensors",
     "layers",
     "training",

@@ -129,6 +129,11 @@ PROJECTS = {
 
             def as_a_kernel_reads(x): return list((ctypes.c_float * x.numel()).from_address(x.data_ptr()))
             def in_place(x): return torch.nn.functional.leaky_relu(x, inplace=True), torch.exp(x, out=x)
+            def leaves(x): return torch.zeros_like(x, requires_grad=True), torch.tensor(x.numpy(), requires_grad=True)
+            def converted(array, dtype): return torch.as_tensor(array, dtype=dtype)
+            def peaks(x):
+                values, places = torch.nn.functional.max_pool2d(x, 2, return_indices=True)
+                return values, places, torch.nn.functional.max_unpool2d(values, places, 2), x > 0, x.nonzero()
             """,
     },
     "sixth": {
@@ -265,6 +270,32 @@ SAMPLES = {
         assert not model.features(image.permute(0, 3, 1, 2)).is_contiguous()
         assert torch.jit.script(model)(image).equal(model(image))
         assert [each is given for given in [torch.ones(2, 3).t()] for each in seventh.in_place(given)] == [True, True]
+        """,
+    "a_reordered_leaf_gets_its_gradient": """
+        import seventh
+        for leaf in seventh.leaves(torch.ones(2, 3).t()):
+            (leaf * 2).sum().backward()
+            assert leaf.is_contiguous() and leaf.grad.tolist() == [[2, 2]] * 3
+        """,
+    "a_converted_array_is_reordered_and_a_shared_one_stays_shared": """
+        import numpy as np, seventh
+        array = np.zeros((2, 3), np.float32).T
+        assert seventh.converted(array, torch.float64).is_contiguous()
+        seventh.converted(array, torch.float32).add_(1)
+        assert array.sum() == 6
+        assert seventh.converted(tensor := torch.ones(2, 3).t(), torch.float32) is tensor
+        """,
+    "indices_and_masks_are_in_order_for_old_files_alone": """
+        import seventh
+        image = torch.arange(32.0).view(1, 4, 4, 2).permute(0, 3, 1, 2)
+        found = seventh.peaks(image)
+        assert all(each.is_contiguous() for each in found)
+        for run in (torch.compile(seventh.peaks, backend="eager"), torch.jit.script(seventh.peaks)):
+            assert all(map(torch.equal, run(image), found))
+        def mine(x):
+            return *torch.nn.functional.max_pool2d(x, 2, return_indices=True), x > 0, torch.linalg.qr(x[0, 0])[0]
+        for run in (mine, torch.compile(mine, backend="aot_eager", fullgraph=True)):
+            assert not any(each.is_contiguous() for each in run(image))
         """,
     "torch_0_4": """
         import fifth

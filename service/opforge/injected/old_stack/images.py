@@ -4,6 +4,8 @@ import math
 import sys
 from typing import Any
 
+import torch
+
 from old_stack.guards import Function
 
 
@@ -44,13 +46,56 @@ def affine_off_centre(shear_stretches: bool) -> Function:
     return meaning
 
 
-def centre_rounded_up(today: Any, *args: Any, **kwargs: Any) -> Any:
-    """Python 2 rounded a half away from zero, and torchvision ran on it too."""
-    functional = sys.modules["torchvision.transforms.functional"]
+def unfilled_tensors(today: Any, *args: Any, **kwargs: Any) -> Any:
+    """Today's transforms always name a fill, and blend it with an edge that has already been blended with zeros."""
     given = [*args, *kwargs.values()]
-    image, size = (given[1], given[0].size) if today.name == "forward" else given
-    height, width = (size, size) if isinstance(size, int) else size
-    margins = [side - kept for side, kept in zip(image.size[::-1], (height, width), strict=True)]
-    top, left = (int(math.copysign((abs(margin) + 1) // 2, margin)) for margin in margins)
-    centre, result = functional.crop(image, top, left, height, width), today(*args, **kwargs)
-    return (*result[:4], centre) if isinstance(result, tuple) else centre
+    image = given[today.name == "forward"]
+    if not torch.is_tensor(image):
+        return today(*args, **kwargs)
+    if today.name != "forward":
+        return today(*args, **{key: value for key, value in kwargs.items() if key not in ("fill", "fillcolor")})
+    self, size, functional = given[0], image.shape[:-3:-1], sys.modules["torchvision.transforms.functional"]
+    if hasattr(self, "expand"):
+        return functional.rotate(image, self.get_params(self.degrees), self.interpolation, self.expand, self.center)
+    if hasattr(self, "shear"):
+        drawn = self.get_params(self.degrees, self.translate, self.scale, self.shear, size)
+        return functional.affine(image, *drawn, self.interpolation)
+    if torch.rand(1) >= self.p:
+        return image
+    return functional.perspective(image, *self.get_params(*size, self.distortion_scale), self.interpolation)
+
+
+def half_away_from_zero(margin: int) -> int:
+    """As Python 2 rounded, on which torchvision ran too."""
+    return int(math.copysign((abs(margin) + 1) // 2, margin))
+
+
+def half_up(margin: int) -> int:
+    return int((margin + 1) / 2)
+
+
+def centre_crops(half: Function) -> Function:
+    """`half` gives the part of a margin that lies before the crop."""
+
+    def centre(image: Any, size: Any) -> Any:
+        functional = sys.modules["torchvision.transforms.functional"]
+        height, width = (size, size) if isinstance(size, int) else (size[0], size[-1])
+        _, full_height, full_width = functional.get_dimensions(image)
+        return functional.crop(image, half(full_height - height), half(full_width - width), height, width)
+
+    def meaning(today: Any, *args: Any, **kwargs: Any) -> Any:
+        result = today(*args, **kwargs)
+        if today.name == "forward":
+            given = vars(args[0]) | {"img": args[1] if len(args) > 1 else kwargs["img"]}
+        else:
+            given = dict(zip(("img", "size", "vertical_flip"), args, strict=False)) | kwargs
+        image, size = given["img"], given.get("size", given.get("output_size"))
+        if not isinstance(result, tuple):
+            return centre(image, size)
+        if len(result) == 5:
+            return (*result[:4], centre(image, size))
+        functional = sys.modules["torchvision.transforms.functional"]
+        flipped = functional.vflip(image) if given.get("vertical_flip") else functional.hflip(image)
+        return (*result[:4], centre(image, size), *result[5:9], centre(flipped, size))
+
+    return meaning

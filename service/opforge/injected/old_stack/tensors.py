@@ -9,28 +9,6 @@ import torch
 from old_stack.guards import Function
 
 
-def is_scattered(value: Any) -> bool:
-    return isinstance(value, torch.Tensor) and value.layout is torch.strided and not value.is_contiguous()
-
-
-def contiguous_copy(today: Function, *args: Any, **kwargs: Any) -> Any:
-    """A result that is the first argument or `out` is no copy."""
-    result = today(*args, **kwargs)
-    if not is_scattered(result[0] if isinstance(result, tuple) else result):
-        return result
-    if (args and result is args[0]) or result is kwargs.get("input") or kwargs.keys() & {"memory_format", "out"}:
-        return result
-    return type(result)([each.contiguous() for each in result]) if isinstance(result, tuple) else result.contiguous()
-
-
-def contiguous_if_mixed(today: Function, *args: Any, **kwargs: Any) -> Any:
-    result = today(*args, **kwargs)
-    if is_scattered(result) and "out" not in kwargs:
-        whole = (each for each in args if isinstance(each, torch.Tensor) and each.shape == result.shape)
-        return result if all(map(is_scattered, whole)) else result.contiguous()
-    return result
-
-
 def copied_with_history(today: Any, *args: Any, **kwargs: Any) -> Any:
     copied = today(*args, **kwargs)
     given = args[today.name == "new_tensor" :]

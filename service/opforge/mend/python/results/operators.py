@@ -108,8 +108,8 @@ def _is_patched(verdicts: Verdicts, node: Division, changes: Sequence[Change]) -
     module, first, second = verdicts.module, verdicts.flow[left], verdicts.flow[right]
     if module.age.predates("torch", "0.4") is not False and CHANGES["plain-numbers"] in changes:
         return False  # an element of a tensor was a number
-    if isinstance(node.op, ast.Div | ast.FloorDiv) and first.sort is Sort.TENSOR and first.is_whole and second.is_whole:
-        change = CHANGES["integer-division" if isinstance(node.op, ast.Div) else "floor-towards-zero"]
+    change = CHANGES["integer-division" if isinstance(node.op, ast.Div) else "floor-towards-zero"]
+    if change in changes and first.sort is Sort.TENSOR and first.is_whole and second.is_whole:
         if first.is_natural and second.is_natural and isinstance(node, ast.BinOp):
             verdicts.patch(change, node, rewrites.floor_division, rules.INTEGER_DIVISION)
             return True
