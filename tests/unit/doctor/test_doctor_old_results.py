@@ -51,6 +51,8 @@ def mended(root, files):
         ),
         ("torch==1.1.0", "return 1 - (best(x) > 0)", "1 - (best(x) > 0)", "(best(x) > 0).logical_not()"),
         ("torch==1.2.0", "return F.grid_sample(x, n)", "n)\n", "n, align_corners=True)\n"),
+        ("torch==1.3.1", "return F.grid_sample(x, n)", "n)\n", "n, align_corners=True)\n"),
+        ("torch==1.12.1", "return torch.nn.TransformerEncoder(x, 2)", "2)", "2, enable_nested_tensor=False)"),
         ("torch==1.2.0", "return F.affine_grid(\n    x,\n    n,\n)", "  n,\n", "  n,\n        align_corners=True,\n"),
         ("torch==2.1.0", "torch.onnx.export(x, n, 'a')", "'a')", "'a', dynamo=False)"),
         ("torch==0.4.1", "return F.dropout(x)", "(x)", "(x, training=False)"),
