@@ -13,7 +13,7 @@ def copied_with_history(today: Any, *args: Any, **kwargs: Any) -> Any:
     copied = today(*args, **kwargs)
     given = args[today.name == "new_tensor" :]
     if given and torch.is_tensor(given[0]) and given[0].requires_grad and torch.is_grad_enabled():
-        return given[0].to(copied.device, copied.dtype, copy=True)
+        return given[0].to(copied.device, copied.dtype, copy=True, memory_format=torch.contiguous_format)
     return copied
 
 
