@@ -14,12 +14,12 @@ from stacks import STACKS
 # Parameters whose change no result shows: a default that means the same, a call that now raises at once, or a late
 # option that has moved and is given by name.
 SAME_OR_LOUD = re.compile(
-    r"""PIL\.Image\.Image\.(convert|quantize|rotate|show|thumbnail|transform):.* | .*:interpolation | .*\.i?stft:onesided
+    r"""PIL\.Image\.Image\.(convert|quantize|rotate|show|thumbnail|transform):.* | .*:interpolation
     | .*\.autograd\.grad(check|gradcheck)?:.* | .*_rng_state:device | torch\.(load:pickle_module|save:_use_new\w+)
     | .*\.ParameterList:parameters | .*\.Transformer\w*:activation | .*\.pad:value | .*\.SGD:lr | .*\.RandomCrop:padding
     | .*\.DataLoader:(shuffle|collate_fn|prefetch_factor) | .*\.rotate:fill | .*\.draw_bounding_boxes:font_size
     | .*\.unique:sorted | torch\.load:weights_only | .*\.MLP:inplace | .*\.Transformer:custom_\w+
-    | torch\.autocast:enabled | torch\.compile:(dynamic|backend|disable)
+    | .*\.i?stft:onesided | torch\.autocast:enabled | torch\.compile:(dynamic|backend|disable)
     | .*:(device|dtype|foreach|maximize|differentiable|fused)""",
     re.VERBOSE,
 )

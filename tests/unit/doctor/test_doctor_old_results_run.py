@@ -80,7 +80,11 @@ PROJECTS = {
     },
     "fifth": {
         "requirements.txt": "torch==0.4.1\n",
-        "fifth.py": "import torch\ndef copies(x): return torch.tensor(x) + x.new_tensor(x) + torch.tensor([1.0])\n",
+        "fifth.py": """
+            import torch
+            def copied(x): return torch.tensor(x)
+            def copies(x): return torch.tensor(x) + x.new_tensor(x) + torch.tensor([1.0])
+            """,
     },
     "third": {
         "requirements.txt": "torch==0.3.1\n",
@@ -302,6 +306,7 @@ SAMPLES = {
         weight = torch.ones(1, requires_grad=True)
         fifth.copies(weight).backward()
         assert weight.grad == 2 and not torch.tensor(weight).requires_grad
+        assert fifth.copied(torch.ones(2, 3, requires_grad=True).t()).is_contiguous()
         """,
     "torch_compile": """
         def compiled(function, **options):
