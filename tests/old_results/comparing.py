@@ -25,7 +25,6 @@ _EXCUSED = {
     "an overflow": [
         (r"<<|>>|_shift", r"long|-3"),
         (r"[|^]|bitwise|pow|\*\*", r"^byte longs|^long 0"),
-        (r"clamp|clip", "^byte longs"),  # negative limits, in bytes
         (r"isclose", "^mask masks"),  # 0 - 1, in bytes
         ("", r"^(?:mask|byte)\b.* -3\b"),
     ],
@@ -74,7 +73,7 @@ def compare(
             if "raises" in outcome:
                 found.raising.append((form, operands, outcome["raises"]))
             elif not agree(values[form][operands], outcome["gives"]):
-                if _is_excused(form, operands) or _is_a_layout_in_passing(stack, form):
+                if _is_excused(form, operands) or _is_excused_on(stack, form, operands):
                     found.excused += 1
                 else:
                     found.differing.append((form, operands, values[form][operands], outcome["gives"]))
@@ -85,14 +84,15 @@ def _is_excused(form: str, operands: str) -> bool:
     return any(re.search(x, form) and re.search(y, operands) for rows in _EXCUSED.values() for x, y in rows)
 
 
-def _is_a_layout_in_passing(stack: Stack, form: str) -> bool:
-    """From torch 1.5 on, layers kept channels last on a card. The CPU, where this grid runs, followed by and by.
-
-    1.9 flipped into a contiguous tensor for all but a few strides, and those now get one too.
-    """
-    torch = Version(stack.torch)
-    is_a_flip = "flip(1)).is_contiguous" in form and torch.release[:2] == (1, 9)
-    return is_a_flip or ("layered.is_contiguous" in form and torch >= Version("1.5"))
+def _is_excused_on(stack: Stack, form: str, operands: str) -> bool:
+    torch = Version(stack.torch).release[:2]
+    # Layers kept channels last on a card. The CPU, where this grid runs, followed by and by.
+    is_a_later_layer = torch >= (1, 5) and "layered.is_contiguous" in form
+    # A flip was contiguous for all but a few strides, and now is for those too.
+    is_a_flip = torch == (1, 9) and "flip(1)).is_contiguous" in form
+    # A tensor of negative limits overflowed the bytes that it clamped.
+    is_an_overflow = (1, 9) <= torch <= (1, 11) and re.search("clamp|clip", form) and operands.startswith("byte longs")
+    return bool(is_a_later_layer or is_a_flip or is_an_overflow)
 
 
 def agree(old: Any, new: Any) -> bool:
