@@ -43,14 +43,16 @@ def scale_from_sizes(today: Any, *args: Any, **kwargs: Any) -> Any:
     return resize(*args, **kwargs | {"recompute_scale_factor": True})
 
 
-def dropped_channels(dimension_of: Function) -> Function:
+def dropped_channels(dimension: int) -> Function:
     """Today's function is given a batch of the rank that it expects, in which the channels are the old ones."""
 
     def meaning(today: Any, input: Any, *args: Any, **kwargs: Any) -> Any:
-        rank, dimension = 4 if today.name == "dropout2d" else 5, dimension_of(input)
-        given = named(today, (input, *args), kwargs)
-        if input.ndim == rank or input.ndim <= dimension or not given.get("training", True):
+        rank = 4 if today.name == "dropout2d" else 5
+        if input.ndim == rank or input.ndim <= dimension:
             return today(input, *args, **kwargs)
+        given = named(today, (input, *args), kwargs)
+        if not given.get("training", True):
+            return today(**given)
         sizes = (1, input.size(0)) if dimension == 0 else input.shape[:2]
         ones = input.new_ones(*sizes, *[1] * (rank - 2))
         kept = today(**given | {"input": ones}).view(*input.shape[: dimension + 1], *[1] * (input.ndim - dimension - 1))
