@@ -56,3 +56,12 @@ def test_a_failure_keeps_its_message_and_status_though_its_threads_end_late(inst
     assert done.returncode == 1
     assert done.stderr.startswith("error: the conda packages could not be installed: ")
     assert "zlib" in done.stderr
+
+
+def test_a_python_that_cannot_write_finds_its_own_library_compiled(install, tmp_path):
+    assert install("python 3.12.*", tmp_path / "prefix").returncode == 0
+    command = [tmp_path / "prefix/bin/python3", "-B", "-v", "-c", "import asyncio, dataclasses, pathlib, unittest"]
+    said = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
+    loaded = [line.strip("'") for line in said if line.startswith("# code object from ")]
+    assert len(loaded) > 50
+    assert [line for line in loaded if not line.endswith(".pyc")] == []

@@ -19,7 +19,8 @@ _SECONDS = 600
 _QUESTION = """import gc, json, sys; asked = json.load(sys.stdin)
 gc.disable()  # collecting would take a fifth of the time of importing torch
 {code}
-print('\\n' + json.dumps(answer(*asked)))"""
+print('\\n' + json.dumps(answer(*asked)))
+if sys.version_info >= (3, 7): gc.freeze()  # and as much again as Python ends"""
 _EXCEPTION = re.compile(r"^\w[\w.]*(?:Error|Exception)\b.*", re.MULTILINE)
 
 

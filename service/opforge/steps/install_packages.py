@@ -58,8 +58,8 @@ async def main(channel: str, prefix: str, cache: str, *lists: str) -> None:
         return
     print(f"Installing {len(records)} conda packages", flush=True)
     await rattler.install(records, prefix, cache_dir=Path(cache), show_progress=False, execute_link_scripts=False)
-    # Steps cannot write here, and would compile torch's pure Python dependencies again at every import.
-    folders = sorted({str(path.resolve()) for path in Path(prefix).glob("lib/python3.*/site-packages")})
+    # Steps cannot write here. Pure packages bring no bytecode, and that of Python's own library is out of date.
+    folders = sorted({str(path.resolve()) for path in Path(prefix).glob("lib/python3.*")})
     compile_all = ["-W", "ignore", "-m", "compileall", "-qq", "-j0", "-x", "/(tests|testing/_internal)/", *folders]
     if folders:
         subprocess.run([Path(prefix, "bin/python3"), *compile_all], check=False)

@@ -5,7 +5,7 @@ import os
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -141,13 +141,11 @@ def _described(job: Job, catalog: Catalog) -> dict[str, object]:
     if job.makes_a_wheel:  # which is for its target alone
         machines = [machine for machine in machines if bool(machine["cards"]) == (target.backend != "cpu")]
     scripts = {entry.path for entry in job.entries} | set(filter(may_name_programs, job.files))
-    code = b"".join(job.files[name] for name in scripts)
-    heavy = {b"torch": "torch.utils.cpp_extension", b"setup": "setuptools", b"Cython": "Cython.Build.Dependencies"}
     return {
         "entries": [entry.model_dump() for entry in job.entries],
         "machines": machines,
         "scripts": sorted(scripts),
-        "preload": [module for word, module in heavy.items() if word in code],
+        "preload": [*_slow_imports(job, b"".join(job.files[name] for name in scripts))],
         "cuda": stable_toolchain(nvidia, catalog.toolchains).compiler_version,
         "nvcc_lines": list(nvcc_lines(job.files)),
         "real_root": str(job.root),
@@ -155,6 +153,18 @@ def _described(job: Job, catalog: Catalog) -> dict[str, object]:
         "variables": job.variables,
         "makes_a_wheel": job.makes_a_wheel,
     }
+
+
+def _slow_imports(job: Job, code: bytes) -> Iterator[str]:
+    """What each run of the scripts would import anew. setuptools hands every extension to Cython."""
+    if b"torch" in code:
+        yield "torch.utils.cpp_extension"
+        if any(entry.kind == "module" for entry in job.entries):
+            yield "torch.utils.hipify.hipify_python"  # `load` imports it on any machine
+    if b"setup" in code:
+        yield "setuptools"
+    if b"setup" in code or b"Cython" in code:
+        yield from ("Cython.Build.Dependencies", "Cython.Compiler.Builtin")
 
 
 def _first_that_works(runs: Iterable[Run] = (), fallbacks: Iterable[Run] = ()) -> list[Run]:
