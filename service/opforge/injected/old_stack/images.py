@@ -53,7 +53,8 @@ def unfilled_tensors(today: Any, *args: Any, **kwargs: Any) -> Any:
     if not torch.is_tensor(image):
         return today(*args, **kwargs)
     if today.name != "forward":
-        return today(*args, **{key: value for key, value in kwargs.items() if key not in ("fill", "fillcolor")})
+        before_fill = args[: {"perspective": 4, "rotate": 5, "affine": 6}[today.name]]
+        return today(*before_fill, **{key: value for key, value in kwargs.items() if key not in ("fill", "fillcolor")})
     self, size, functional = given[0], image.shape[:-3:-1], sys.modules["torchvision.transforms.functional"]
     if hasattr(self, "expand"):
         return functional.rotate(image, self.get_params(self.degrees), self.interpolation, self.expand, self.center)
