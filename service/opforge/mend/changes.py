@@ -24,6 +24,7 @@ Holds = Literal[
     "scale",
     "linear",
     "dimension",
+    "sizes",
 ]
 
 

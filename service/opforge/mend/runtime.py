@@ -20,6 +20,7 @@ _PARTS = (
     "shapes",
     "layouts",
     "tensors",
+    "pieces",
     "layers",
     "training",
     "images",

@@ -127,6 +127,24 @@ def test_old_code_that_means_the_same_is_left_alone(tmp_path, body):
     assert mend(write(tmp_path, project(body, "torch==1.3.0"))) == {}
 
 
+@pytest.mark.parametrize(
+    ("body", "meaning"),
+    [
+        ("return x.chunk(2, 1)", "pieces_of_their_own"),
+        ("return torch.split(x, split_size_or_sections=n)", "pieces_of_their_own"),
+        ("for row in x:\n    row[0][1] = 0", "rows_as_slices"),
+        ("return [row.relu_() for _, row in enumerate(x)]", "rows_as_slices"),
+        ("left, right = x\nleft += n", "rows_as_slices"),
+        ("return x.split(), x.split(','), n.split(None, 1), n.split(sep=x), np.split(x, 2)", ""),
+        ("for row in x:\n    n[0] = row\n    row['boxes'][0] = row['label'] = n", ""),
+        ("height, width = x.shape\nheight += 1", ""),
+    ],
+)
+def test_pieces_and_rows_are_guarded_where_they_may_be_written_to(tmp_path, body, meaning):
+    written = "".join(mended(tmp_path, project(body, "torch==1.6.0")).values())
+    assert set(re.findall(r"keep\((pieces_\w+|rows_\w+)", written)) == {meaning} - {""}
+
+
 def test_a_file_of_settings_gets_no_names_that_are_not_its_own(tmp_path):
     settings = "from_hub = 'torchvision://resnet50'\noptimizer = dict(type='SGD', lr=rate / 2)\n"
     assert "settings.py" not in mended(tmp_path, project("return x / n") | {"settings.py": settings})

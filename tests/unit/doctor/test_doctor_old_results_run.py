@@ -28,6 +28,10 @@ PROJECTS = {
             def flat(x): return x.view(-1)
             def zeros(x): return torch.zeros_like(x), torch.full((1,), 3), torch.arange(2)
             def apply(function, x): return function(x)
+            def cut(x): return x.chunk(2)
+            def gated(x):
+                gate, value = torch.chunk(input=x * 2, chunks=2, dim=-1)
+                return gate.sigmoid_() * value.tanh_()
             def brightest(): return brighter(np.array([200], np.uint8))
             def adam(weights): return torch.optim.Adam(weights, 0.1)
             def schedule(optimizer): return torch.optim.lr_scheduler.StepLR(optimizer, 1)
@@ -327,6 +331,29 @@ SAMPLES = {
             return torch.div(x, 2) + x.float().view(-1) / 2 + zeros
         assert compiled(mine, fullgraph=True)(odd).tolist() == [7, -7]
         pytest.raises(Exception, compiled(first.half, fullgraph=True), odd).match("old meaning")
+        """,
+    "pieces": """
+        values = torch.linspace(-1, 1, 8).view(2, 4).requires_grad_()
+        right = (values * 2)[:, :2].sigmoid() * (values * 2)[:, 2:].tanh()
+        gradients = [torch.autograd.grad(each.sum(), values)[0] for each in (first.gated(values), right)]
+        torch.testing.assert_close(*gradients)
+        pytest.raises(RuntimeError, (values * 2).chunk(2)[0].sigmoid_)  # this file is not old
+        with torch.inference_mode():
+            torch.testing.assert_close(first.gated(values), right)
+        assert torch.func.grad(lambda x: first.cut(x)[0].sum())(torch.ones(2)).tolist() == [1, 0]
+        compiled = torch.compile(first.cut, backend="eager", fullgraph=True)
+        for whole in (torch.nn.Parameter(torch.ones(0, 2)), torch.nn.Parameter(torch.ones(3, 2))):
+            for cut in (first.cut, compiled, torch.jit.script(first.cut)):
+                assert [x.shape for x in cut(whole)] == [x.shape for x in whole.chunk(2)]
+        """,
+    "pieces_of_a_changed_tensor": """
+        from torch.multiprocessing.reductions import StorageWeakRef
+        whole = torch.ones(4, requires_grad=True) * 2
+        loss, memory = first.cut(whole)[0].sum(), StorageWeakRef(whole.untyped_storage())
+        whole.mul_(3)
+        del whole
+        assert memory.expired()
+        pytest.raises(RuntimeError, loss.backward).match("changed in place after chunk or split")
         """,
     "torchscript": """
         def mine(x):

@@ -135,6 +135,9 @@ def _may_matter(
             )
         case "dimension":
             return count > 1 or "dim" in named
+        case "sizes":  # and not the separator of a string's `split`
+            sizes = [*call.args[1 - has_self :], *(x for name, x in named.items() if name not in ("sep", "maxsplit"))]
+            return bool(sizes) and (not isinstance(sizes[0], ast.Constant) or isinstance(sizes[0].value, int))
         case "scale":
             factor = _argument(call, "scale_factor", 2 - has_self)
             return bool(factor) and not _is_whole_factor(verdicts, factor) and "recompute_scale_factor" not in named

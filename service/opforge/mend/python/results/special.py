@@ -1,7 +1,8 @@
-"""The changes that no guard can see, because they lie in no function that Python could replace."""
+"""The changes that no name of a function shows. Most lie in none that a guard could replace."""
 
 import ast
 import builtins
+import re
 from collections.abc import Callable
 
 from opforge.mend import opening, rules
@@ -118,6 +119,39 @@ def _is_a_result(module: Module, binder: Binder) -> bool:
     return False
 
 
+def _written_row(verdicts: Verdicts, change: Change, node: ast.AST, parent: ast.AST | None) -> None:
+    match node:
+        case ast.AugAssign(target=written) | ast.Subscript(ctx=ast.Store(), value=written):
+            pass
+        case ast.Call(func=ast.Attribute(value=written, attr=name)) if re.fullmatch(r"[a-z]\w*_", name):
+            pass
+        case _:
+            return
+    while isinstance(written, ast.Subscript) and not _has_a_key(written):
+        written = written.value
+    if verdicts.is_settled(change) or _has_a_key(node) or not isinstance(written, ast.Name):
+        return
+    binders = verdicts.module.bindings(written) if verdicts.flow[written].may_be_tensor else []
+    if any(_is_taken_by_iterating(verdicts, binder) for binder in binders):
+        verdicts.at_run_time(change, node)
+
+
+def _has_a_key(node: ast.AST) -> bool:
+    return (
+        isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant) and isinstance(node.slice.value, str)
+    )
+
+
+def _is_taken_by_iterating(verdicts: Verdicts, binder: Binder) -> bool:
+    for node in verdicts.module.nodes_around(binder):
+        match node:
+            case ast.For(target=target) | ast.comprehension(target=target) if binder in ast.walk(target):
+                return True
+            case ast.Assign(targets=[ast.Tuple(elts=names) | ast.List(elts=names)]) if binder in names:
+                return verdicts.flow[node.value].may_be_tensor
+    return False
+
+
 def _numpy_scalars(verdicts: Verdicts, change: Change, node: ast.AST, parent: ast.AST | None) -> None:
     flow = verdicts.flow
     match node:
@@ -195,6 +229,7 @@ CHECKS: dict[Change, tuple[str, tuple[type[ast.AST], ...], Check]] = {
     CHANGES["empty-has-no-dimensions"]: (r"\.size\(\)", (ast.Call,), _empty_test),
     CHANGES["width-first"]: ("Scale", (ast.Name, ast.Attribute), _width_first),
     CHANGES["index-on-a-card"]: ("torch", (ast.Subscript,), _index_on_a_card),
+    CHANGES["rows-as-slices"]: ("", (ast.AugAssign, ast.Subscript, ast.Call), _written_row),
     CHANGES["numpy-scalars"]: ("", (ast.Call, ast.AugAssign, ast.BinOp), _numpy_scalars),
     CHANGES["copy-if-needed"]: ("copy *= *False", (ast.Call,), _copy_if_needed),
     CHANGES["fractional-count"]: ("linspace", (ast.Call,), _fractional_count),
