@@ -113,6 +113,7 @@ def test_what_the_page_gives_to_copy_works_in_pip_and_uv(exported, browser, name
         pip = pasted(page, page.get_by_role("button", name="Copy pip command for 1.0+sm86"))
         requirement, project = (pasted(page, page.locator("details[open] button").nth(index)) for index in (0, 1))
         page.get_by_role("link", name="1.0+sm86").click()
+        page.wait_for_load_state()  # a click waits for the next page's text, and not for its script
         assert page.locator(".command code").first.text_content() == pasted(page, page.locator("button").first) == pip
     assert ("--trusted-host" in pip) == by_name
     there = partial(run, cwd=tmp_path, **named.variables if by_name else {})
@@ -225,6 +226,7 @@ def test_the_pages_fit_a_phone_load_nothing_else_and_show_text_as_text(exported,
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     assert too_small_to_touch(page) == []
     page.get_by_role("link", name="1.0+sm80").click()
+    page.wait_for_load_state()
     expect(page.get_by_text(f"Yanked: {MARKUP}")).to_be_visible()
     expect(page.get_by_role("heading", name="Parity on the CPU")).to_contain_text("passed")
     assert page.evaluate("document.documentElement.scrollWidth") == 360
