@@ -32,6 +32,10 @@ PROJECTS = {
             def gated(x):
                 gate, value = torch.chunk(input=x * 2, chunks=2, dim=-1)
                 return gate.sigmoid_() * value.tanh_()
+            def rows(x): return iter(x)
+            def raised(x, by):
+                for row in x: row += by * row.sum()
+                return x
             def brightest(): return brighter(np.array([200], np.uint8))
             def adam(weights): return torch.optim.Adam(weights, 0.1)
             def schedule(optimizer): return torch.optim.lr_scheduler.StepLR(optimizer, 1)
@@ -345,6 +349,27 @@ SAMPLES = {
         for whole in (torch.nn.Parameter(torch.ones(0, 2)), torch.nn.Parameter(torch.ones(3, 2))):
             for cut in (first.cut, compiled, torch.jit.script(first.cut)):
                 assert [x.shape for x in cut(whole)] == [x.shape for x in whole.chunk(2)]
+        """,
+    "rows_of_a_long_tensor": """
+        values, by = torch.linspace(-1, 1, 74).view(37, 2).requires_grad_(), torch.tensor([2.0, 3], requires_grad=True)
+        got, right = first.raised(values * 2, by), values * 2 + by * (values * 2).sum(1, keepdim=True)
+        torch.testing.assert_close(*[[x, *torch.autograd.grad(x.square().sum(), (values, by))] for x in (got, right)])
+        with torch.no_grad():
+            rows = first.rows(values)
+        assert torch.autograd.grad(sum(rows).sum(), values)[0].eq(1).all()
+        assert [row.to_dense().tolist() for row in first.rows(values.to_sparse())] == values.tolist()
+        """,
+    "rows_that_are_only_read": """
+        values, made = torch.ones(512, 3, requires_grad=True), []
+        loss = sum(number * row.sum() for number, row in enumerate(first.rows(values)))
+        class Counting(torch.utils._python_dispatch.TorchDispatchMode):
+            def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+                made.append(operator(*args, **kwargs or {}))
+                return made[-1]
+        with Counting():
+            loss.backward()
+        assert values.grad[:, 0].tolist() == [*range(512)]
+        assert 1 < sum(map(torch.numel, made)) / values.numel() < 50  # slices of the whole would make 1,000 copies
         """,
     "pieces_of_a_changed_tensor": """
         from torch.multiprocessing.reductions import StorageWeakRef

@@ -1,5 +1,6 @@
 """Meanings of the calls that cut a tensor into pieces, to which autograd no longer lets anyone write."""
 
+import itertools
 from typing import Any
 
 import torch
@@ -8,7 +9,13 @@ from old_stack.guards import Function
 
 
 def rows_as_slices(today: Function, tensor: Any) -> Any:
-    return (tensor.select(0, row) for row in range(len(tensor))) if tensor.ndim else today(tensor)
+    """A slice's gradient is as large as what it was cut from. Halving first keeps the sum from being quadratic."""
+    if not tensor.ndim:
+        return today(tensor)
+    count = len(tensor)
+    if count > 8 and tensor.requires_grad and torch.is_grad_enabled() and tensor.layout == torch.strided:
+        return itertools.chain(*[rows_as_slices(today, half) for half in (tensor[: count // 2], tensor[count // 2 :])])
+    return (tensor.select(0, row) for row in range(count))
 
 
 def pieces_of_their_own(today: Function, *args: Any, **kwargs: Any) -> Any:
