@@ -56,6 +56,7 @@ def run_as_project(
     stack: Stack, calls: grid.Calls, python: Path, folder: Path, mended: bool = True
 ) -> dict[str, dict[str, dict[str, Any]]]:
     grid.write_project(folder, calls)
+    (folder / "operators.py").write_text("import torch.utils.cpp_extension\n")  # native code can tell layouts apart
     age = Age.exactly(**{x: getattr(stack, x) for x in ("python", "torch", "torchvision", "numpy", "pillow")})
     for name, data in mend(take_snapshot(folder), age).items() if mended else ():
         (folder / name).parent.mkdir(exist_ok=True)

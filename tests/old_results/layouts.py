@@ -14,8 +14,7 @@ from stacks import Stack
 _OPERANDS = ("batch", "channels-last", "transposed", "columns", "masks-last", "longs-last")
 _ARGUMENTS = ("", "x", "1", "2", "x, x", "1, 2", "1, True", "x > 0, 1", "x, 0.5", "1, (x > 0).long()")
 _RANDOM = re.compile(r"dropout|_like$|^(?:bernoulli|normal|poisson|rrelu)$")  # their layouts are not
-_CONVERTED_BY_A_CLASS = re.compile(r"torch\.(?:Float)?Tensor\(")
-_IDLE_CAST = re.compile(r"\.(?:to|type_as|as_tensor|cpu|float|long|bool)\(")
+_IDLE_CAST = re.compile(r"\.(?:to|type_as|as_tensor|cpu|float|long|bool)\(|Tensor\(.* channels-last")
 _IDLE_FOR_REALS = re.compile(r"\.(?:real|conj)\(")
 _POOLING_OR_GROUPS = re.compile(r"pool2d|group_norm")
 
@@ -60,10 +59,10 @@ def lost(stack: Stack, recorded: dict[str, dict[str, Any]], python: Path, folder
 
 
 def _is_excused(torch: Version, call: str) -> bool:
-    """No guard can stand for a class. A call that has nothing to do gives its operand now, where some made a copy.
+    """A call that has nothing to do gives its operand now, where some made a copy.
 
     From 1.5 on, layers kept channels last on a card, and the CPU followed by and by.
     """
     is_idle = _IDLE_FOR_REALS.search(call) or (torch == Version("1.4") and _IDLE_CAST.search(call))
     is_a_later_layer = torch >= Version("1.5") and _POOLING_OR_GROUPS.search(call)
-    return bool(_CONVERTED_BY_A_CLASS.search(call) or is_idle or is_a_later_layer)
+    return bool(is_idle or is_a_later_layer)

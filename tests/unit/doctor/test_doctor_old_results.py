@@ -193,6 +193,53 @@ def test_a_moved_index_still_compiles_as_torchscript(tmp_path, torch_python):
     assert done.stdout == "[[2], 1, [0, 2]] cuda\n", done.stderr
 
 
+OPERATORS = {"operators.py": "import torch.utils.cpp_extension\n"}
+
+
+@pytest.mark.parametrize(
+    ("code", "is_put_in_order"),
+    [
+        ("torch.FloatTensor(x)", True),
+        ("torch.cuda.LongTensor(np.stack(x).T)", True),
+        ("torch.nn.Parameter(torch.Tensor(np.array(x)))", True),
+        ("torch.nn.Parameter(torch.Tensor(n))", False),
+        ("torch.Tensor(x).cuda(), torch.Tensor(x).contiguous()", False),
+        ("torch.Tensor([x]), torch.Tensor(len(x)), torch.Tensor(*x), torch.Tensor(n, n), torch.Tensor(best(x))", False),
+    ],
+)
+def test_a_constructor_is_put_in_order_where_it_may_copy_an_array(tmp_path, code, is_put_in_order):
+    changes = mended(tmp_path, project(f"return {code}", "torch==1.4.0") | OPERATORS)
+    assert ("_copy_in_order(torch." in changes.get("model.py", "")) == is_put_in_order
+
+
+@pytest.mark.parametrize(("pin", "others"), [("torch==1.4.0", {}), ("torch==1.5.0", OPERATORS)])
+def test_but_not_without_operators_or_for_a_torch_that_kept_the_layout(tmp_path, pin, others):
+    changes = mended(tmp_path, project("return torch.FloatTensor(x.T)", pin) | others)
+    assert "_copy_in_order" not in changes.get("model.py", "")
+
+
+def test_what_is_known_of_a_tensor_outlasts_putting_it_in_order(tmp_path):
+    files = project("table = torch.Tensor(x)\nreturn table[n.cuda()]", "torch==1.4.0") | OPERATORS
+    once = mended(tmp_path, files)["model.py"]
+    assert "_copy_in_order(torch.Tensor(x))" in once
+    assert "n.cuda().cpu()" in mended(tmp_path, {"model.py": once.replace(".cpu()", "")})["model.py"]
+
+
+def test_a_constructor_still_shares_the_memory_that_it_does_not_copy(tmp_path, torch_python):
+    code = """
+        import numpy as np
+        import torch
+
+        for data in np.zeros((2, 3)).T, np.zeros((2, 3), "float32").T, torch.zeros(2, 3).t():
+            made = torch.FloatTensor(data)
+            made += 1
+            print(made.is_contiguous(), int(data.sum()))
+        """
+    mended(tmp_path, {"requirements.txt": "torch==1.1.0", "model.py": dedent(code), **OPERATORS})
+    done = subprocess.run([torch_python, "model.py"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout.splitlines() == ["True 0", "False 6", "False 6"], done.stderr
+
+
 def test_code_for_todays_stack_gets_an_empty_patch(tmp_path):
     files = project("n.zero_grad()\nreturn best(x) / 2, F.grid_sample(x, n) // n, x.resize(n)", "torch>=2.9")
     report = examine(tmp_path, files)

@@ -215,6 +215,8 @@ class Flow:
     def _call(self, call: ast.Call) -> Value:
         arguments = [self[argument] for argument in call.args]
         name = self._module.resolve(call.func)
+        if arguments and getattr(call.func, "id", "") == "_copy_in_order":  # the patch's, which changes no value
+            return arguments[0]
         if _MAKERS.fullmatch(name):
             return Value(Sort.OTHER, made_by=name)
         if name.startswith("torch."):

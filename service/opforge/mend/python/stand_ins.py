@@ -126,6 +126,13 @@ def _on_host(index):
     return index.cpu() if isinstance(index, torch.Tensor) else index
 
 
+def _copy_in_order(tensor):
+    """Up to torch 1.4, a copy of an array was contiguous. What shares the memory of an array or a tensor still does."""
+    if tensor.is_contiguous() or tensor._is_view() or not tensor.untyped_storage().resizable():
+        return tensor
+    return tensor.contiguous()
+
+
 def _height_first(size):
     """Up to torchvision 0.1.9, Scale took (width, height)."""
     return size[::-1] if isinstance(size, (list, tuple)) else size

@@ -23,9 +23,7 @@ _IMPORTS = {"torch": "torch", "torchvision": "torchvision", "pillow": "PIL|torch
 _IMPORTS |= {"python": "torchvision"}  # python2/ converts the project's own code
 _ROUNDS = 3
 # A project that reorders axes may hand the result to a library's operator, and one with operators may be handed it.
-_SHOWS_LAYOUTS = (
-    r"permute|transpose|rearrange|einsum|(?:roll|move|swap)ax[ie]s|\.t\(|\.T\b|cpp_extension|\.ffi|data_ptr"
-)
+_SHOWS_LAYOUTS = rf"permute|transpose|rearrange|einsum|(?:roll|move|swap)ax[ie]s|\.t\(|\.T\b|{special.HAS_OPERATORS}"
 
 
 def check_results(module: Module) -> None:

@@ -18,6 +18,8 @@ Check = Callable[[Verdicts, Change, ast.AST, ast.AST | None], None]
 _SCALE = "torchvision.transforms.Scale"
 _DOUBLES = {f"numpy.{name}" for name in "cos exp float64 log log2 log10 mean power prod sin sqrt std".split()}  # noqa: SIM905
 _COLOUR_STEPS = (256, 256**2)
+_TENSOR_CLASS = re.compile(r"torch\.(?:cuda\.)?(?:[A-Z][a-z]+)?Tensor")
+HAS_OPERATORS = r"cpp_extension|\.ffi|data_ptr|\.ops\b"
 
 
 def _volatile(verdicts: Verdicts, change: Change, node: ast.AST, parent: ast.AST | None) -> None:
@@ -117,6 +119,23 @@ def _is_a_result(module: Module, binder: Binder) -> bool:
                 packages = {module.as_imported(each).partition(".")[0] for each in ast.walk(call.func)}
                 return packages.isdisjoint({"numpy", "random"}) and ast.unparse(call.func) not in vars(builtins)
     return False
+
+
+def _constructed_copy(verdicts: Verdicts, change: Change, node: ast.AST, parent: ast.AST | None) -> None:
+    """No guard can stand for a class. Only native code could tell, so other projects are spared the edit."""
+    module = verdicts.module
+    match node:
+        case ast.Call(args=[data]) if _TENSOR_CLASS.fullmatch(module.resolve(node.func)):
+            pass
+        case _:
+            return
+    taker = ast.unparse(parent.func) if isinstance(parent, ast.Call) else ""
+    is_put_in_order = taker == "_copy_in_order" or getattr(parent, "attr", "") in ("contiguous", "cuda")
+    if is_put_in_order or isinstance(data, ast.Starred) or not (module.editable and module.occurs(HAS_OPERATORS)):
+        return
+    sort = verdicts.flow[data].sort
+    if sort is Sort.ARRAY or (sort is Sort.UNKNOWN and not taker.endswith("Parameter")):  # that one is given a size
+        verdicts.patch(change, node, f"_copy_in_order({module.code(node)})")
 
 
 def _written_row(verdicts: Verdicts, change: Change, node: ast.AST, parent: ast.AST | None) -> None:
@@ -229,6 +248,7 @@ CHECKS: dict[Change, tuple[str, tuple[type[ast.AST], ...], Check]] = {
     CHANGES["empty-has-no-dimensions"]: (r"\.size\(\)", (ast.Call,), _empty_test),
     CHANGES["width-first"]: ("Scale", (ast.Name, ast.Attribute), _width_first),
     CHANGES["index-on-a-card"]: ("torch", (ast.Subscript,), _index_on_a_card),
+    CHANGES["contiguous-constructions"]: ("Tensor", (ast.Call,), _constructed_copy),
     CHANGES["rows-as-slices"]: ("", (ast.AugAssign, ast.Subscript, ast.Call), _written_row),
     CHANGES["numpy-scalars"]: ("", (ast.Call, ast.AugAssign, ast.BinOp), _numpy_scalars),
     CHANGES["copy-if-needed"]: ("copy *= *False", (ast.Call,), _copy_if_needed),
